@@ -1,0 +1,3 @@
+"""Online anomaly detection for streams of records."""
+
+__version__ = "0.1.0"

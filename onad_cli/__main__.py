@@ -1,0 +1,3 @@
+from onad_cli.commands.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""From scores to probabilities, anomalies, alerts and reasons."""

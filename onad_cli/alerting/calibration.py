@@ -1,0 +1,142 @@
+"""From a score to the chance that a normal record of the same key scores that high.
+
+Past scores are kept in a quantile sketch. Beyond its sixth-highest, the chance comes from a
+generalised Pareto tail, fitted to three quantiles (Pickands 1975) so that a few anomalies cannot
+bend it. Scores far beyond even that tail are not learned at all, until they are so many that the
+past no longer describes the stream: then the sketch starts over.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from onad_cli.numerics.arrays import Flags, Floats, Ints
+from onad_cli.numerics.digest import (
+    BUFFER,
+    CENTROIDS,
+    add,
+    merge,
+    total_weight,
+    value_at,
+    weight_from,
+)
+from onad_cli.numerics.jit import helper, kernel, routine
+from onad_cli.state.keyed import Keyed, amounts, counts, floats
+
+MEMORY = 100_000
+PATIENCE = 250
+SMALLEST_P = 1e-300
+_FEWEST_SCORES = 4
+_TAIL_RANK = 6.0
+_PRIOR_SHAPE = 0.2
+_PRIOR_STRENGTH = 1.5
+_SMALLEST_SCALE = 1e-3
+_NOT_LEARNED_BELOW = 1e-6
+_STRAINS_BELOW = 1e-3
+_TOLERATED_SHARE = 0.03
+_WEIGHT_AFTER_RESTART = 8.0
+_START, _SHARE, _SCALE, _SHAPE = range(4)
+
+
+class Model(NamedTuple):
+    level: Floats
+    rank: Floats
+    size: Ints
+    buffer: Floats
+    buffered: Ints
+    tail: Floats
+    strain: Floats
+    """Rises with each very unlikely score, and sinks slowly with each other one."""
+    grace: Ints
+    """How many more scores are learned whatever they are."""
+    scratch: Floats
+
+
+@routine
+def _refit(m: Model, slot: int, decay: float) -> None:
+    merge(m, slot, decay)
+    total = total_weight(m, slot)
+    rank = min(_TAIL_RANK, total / 8)
+    step = min(8.0, math.sqrt(0.5 * total / rank))
+    top = value_at(m, slot, rank)
+    middle = value_at(m, slot, rank * step)
+    bottom = value_at(m, slot, rank * step * step)
+    span = math.log(step)
+    shape = _PRIOR_SHAPE
+    if top > middle > bottom:
+        measured = math.log((top - middle) / (middle - bottom)) / span
+        trust = span**4 / (span**4 + _PRIOR_STRENGTH)
+        shape = min(max(shape + trust * (measured - shape), 0.01), 1.0)
+    scale = (top - bottom) * shape / (1.0 - math.exp(-2.0 * span * shape))
+    # Scores that come in clumps can have a flat top: the tail is no lighter than the whole.
+    overall = (top - value_at(m, slot, 0.5 * total)) / math.log(0.5 * total / rank)
+    m.tail[slot, _START] = top
+    m.tail[slot, _SHARE] = rank / total
+    m.tail[slot, _SCALE] = max(scale, overall, _SMALLEST_SCALE)
+    m.tail[slot, _SHAPE] = shape
+
+
+@helper
+def _probability(m: Model, slot: int, score: float) -> float:
+    total = total_weight(m, slot)
+    if total < _FEWEST_SCORES:
+        return math.nan
+    excess = score - m.tail[slot, _START]
+    if excess <= 0:
+        return min(weight_from(m, slot, score) / total, 1.0)
+    shape = m.tail[slot, _SHAPE]
+    decay = math.log1p(shape * excess / m.tail[slot, _SCALE]) / shape
+    return max(float(m.tail[slot, _SHARE]) * math.exp(-decay), SMALLEST_P)
+
+
+@kernel
+def _calibrate(m: Model, slots: Ints, scores: Floats, learn: Flags, out: Floats) -> None:
+    """A row to learn that has no score merges whatever its key has buffered."""
+    for row in range(len(slots)):
+        slot, score = slots[row], scores[row]
+        p = out[row] = math.nan if math.isnan(score) else _probability(m, slot, score)
+        if not learn[row]:
+            continue
+        total = total_weight(m, slot)
+        decay = 1.0 - m.buffered[slot] / MEMORY
+        due = math.isnan(score)
+        if not due:
+            change = 1.0 if p < _STRAINS_BELOW else -_TOLERATED_SHARE
+            m.strain[slot] = max(m.strain[slot] + change, 0.0)
+            if m.grace[slot] or not p < _NOT_LEARNED_BELOW:
+                add(m, slot, score)
+            m.grace[slot] = max(m.grace[slot] - 1, 0)
+            due = m.buffered[slot] >= min(BUFFER, max(_FEWEST_SCORES, total / 3))
+            if m.strain[slot] >= PATIENCE:
+                m.strain[slot], m.grace[slot] = 0.0, PATIENCE
+                decay, due = _WEIGHT_AFTER_RESTART / total, True
+        if due and total + m.buffered[slot] > 0:
+            _refit(m, slot, decay)
+
+
+class Calibration(Keyed):
+    def __init__(self) -> None:
+        super().__init__()
+        self.declare(
+            Model,
+            level=floats(CENTROIDS),
+            rank=amounts(CENTROIDS),
+            size=counts(most=CENTROIDS),
+            buffer=floats(BUFFER),
+            buffered=counts(most=BUFFER),
+            tail=floats(4),
+            strain=amounts(),
+            grace=counts(fill=PATIENCE // 10),
+            scratch=np.zeros((3, CENTROIDS)),
+        )
+
+    def probabilities(self, slot: Ints, scores: Floats, learn: Flags) -> Floats:
+        p = np.empty_like(scores)
+        _calibrate(self.model, slot, scores, learn & ~np.isnan(scores), p)
+        return p
+
+    def settle(self, slots: Ints) -> None:
+        """Take the buffered scores into account now."""
+        nothing = np.full(len(slots), np.nan)
+        _calibrate(self.model, slots, nothing, np.ones(len(slots), np.bool_), nothing.copy())

@@ -1,0 +1,180 @@
+"""Why a record is an anomaly: the input fields to blame, and what was expected of them.
+
+The detector says how much each of its columns is to blame, and each column knows its source
+fields. Expected values are taken back through the transformers where these can be undone; for the
+other fields, the recent mean or the most common category stands in.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from onad_cli.batch import Batch, Column, matching, numeric
+from onad_cli.config.settings import FieldRule, Threshold
+from onad_cli.numerics.arrays import Bytes, Flags, Floats, Ints
+from onad_cli.numerics.jit import kernel
+from onad_cli.numerics.words import WORD_BYTES, store_word, word_text, words
+from onad_cli.stages.baseline import Baseline
+from onad_cli.stages.chain import Chain, Judged
+from onad_cli.stages.detector import shares
+from onad_cli.stages.fence import Fence
+from onad_cli.stages.stage import Mode, Rows
+from onad_cli.state.keyed import Keyed, counts
+
+Reason = dict[str, Any]
+MOST_REASONS = 3
+_SMALLEST_SHARE = 0.1
+_MOST_VOTES = 100
+
+
+class Majority(NamedTuple):
+    """Boyer and Moore's vote, for each category field."""
+
+    leader: Ints
+    votes: Ints
+    word: Bytes
+
+
+@kernel
+def _vote(
+    m: Majority,
+    column: int,
+    slots: Ints,
+    spans: tuple[Bytes, Ints, Ints],
+    hashes: Ints,
+    learn: Flags,
+    wanted: Flags,
+    out: Bytes,
+) -> None:
+    data, start, end = spans
+    found = 0
+    for row in range(len(slots)):
+        slot = slots[row]
+        if wanted[row]:
+            store_word(m.word[slot, column], out[found])
+            found += 1
+        if not learn[row] or start[row] == end[row]:
+            continue
+        if not m.votes[slot, column] and m.leader[slot, column] != hashes[row]:
+            m.leader[slot, column] = hashes[row]
+            store_word(data[start[row] : end[row]], m.word[slot, column])
+        change = 1 if m.leader[slot, column] == hashes[row] else -1
+        m.votes[slot, column] = min(m.votes[slot, column] + change, _MOST_VOTES)
+
+
+class Explainer(Keyed):
+    def __init__(self, columns: Sequence[Column], chain: Chain) -> None:
+        super().__init__()
+        self._columns, self._chain = list(columns), chain
+        self._numbers = np.flatnonzero([column.kind == "number" for column in columns])
+        self._number_at = {column.name: at for at, column in enumerate(numeric(columns))}
+        self._categories = [column.name for column in columns if column.kind == "category"]
+        self._baseline: Baseline | None = None
+        if len(self._numbers) and not chain.is_traceable:
+            self._fence = self.adopt("fence", Fence(len(self._numbers)))
+            self._baseline = self.adopt("baseline", Baseline(len(self._numbers)))
+        if count := len(self._categories):
+            self.declare(Majority, leader=counts(count), votes=counts(count), word=words(count))
+
+    def reasons(
+        self, batch: Batch, judged: Judged, flagged: Flags, learn: Flags, mode: Mode
+    ) -> list[list[Reason]]:
+        """Learn the batch, and give the reasons for each flagged row."""
+        rows = np.flatnonzero(flagged)
+        usual = self._usual_categories(batch, flagged, learn, len(rows))
+        oddness = np.ones((len(rows), len(self._columns)))
+        recent = None
+        if self._baseline:
+            if mode.warming:
+                self._fence.start(batch.slot, batch.values)
+            bounded = self._fence.bound(batch.slot, batch.values, learn, mode.fitting)
+            view = (batch.slot, batch.time, batch.label, batch.values, bounded, learn)
+            compared = self._baseline.compare(Rows(*view, False, mode.fitting))
+            oddness[:, self._numbers], recent = compared.blame[rows], compared.expected[rows]
+        if not len(rows):
+            return []
+        with np.errstate(all="ignore"):
+            blame, expected = self._chain.explain(judged, rows, oddness)
+            if recent is not None:
+                expected = np.where(np.isfinite(expected), expected, recent)
+            blame = np.minimum(blame, 1e300)
+            portions = shares(np.where(blame.any(axis=1, keepdims=True), blame, oddness + 1e-9))
+        return self._worded(batch.take(rows), portions, expected, usual)
+
+    def _usual_categories(
+        self, batch: Batch, flagged: Flags, learn: Flags, count: int
+    ) -> dict[str, Bytes]:
+        usual = {}
+        for column, name in enumerate(self._categories):
+            text, usual[name] = batch.texts[name], np.empty((count, WORD_BYTES), np.uint8)
+            spans = (text.data, text.start, text.end)
+            _vote(self.model, column, batch.slot, spans, text.hashes(), learn, flagged, usual[name])
+        return usual
+
+    def _worded(
+        self, batch: Batch, portions: Floats, expected: Floats, usual: dict[str, Bytes]
+    ) -> list[list[Reason]]:
+        worst = np.argsort(-portions, axis=1, kind="stable")[:, :MOST_REASONS]
+        their_shares = np.take_along_axis(portions, worst, axis=1).round(3).tolist()
+        result: list[list[Reason]] = []
+        for row, (fields, amounts) in enumerate(zip(worst.tolist(), their_shares, strict=True)):
+            result.append([])
+            for field, share in zip(fields, amounts, strict=True):
+                if share < _SMALLEST_SHARE and result[-1]:
+                    break
+                name = self._columns[field].name
+                value: Any
+                normal: Any
+                if (at := self._number_at.get(name)) is not None:
+                    value = _json_number(batch.values.item(row, at))
+                    normal = _rounded(expected.item(row, at), value)
+                else:
+                    value = batch.texts[name][row][:200] or None
+                    normal = (word_text(usual[name][row]) or None) if name in usual else None
+                reason = {"field": name, "value": value, "expected": normal, "share": share}
+                result[-1].append(reason)
+        return result
+
+
+def _json_number(value: float) -> float | None:
+    if not math.isfinite(value):
+        return None
+    return int(value) if value.is_integer() and abs(value) < 2**53 else value
+
+
+def _rounded(expected: float, value: float | None) -> float | None:
+    """To six digits, or as many more as it takes to show three of its distance from the value."""
+    if not math.isfinite(expected):
+        return None
+    distance = abs(expected - value) if value is not None else 0.0
+    is_close = 0 < distance < abs(expected) * 1e-3
+    digits = 3 + math.ceil(math.log10(abs(expected) / distance)) if is_close else 6
+    return _json_number(float(f"{expected:.{digits}g}"))
+
+
+class Relevance:
+    """The threshold's `direction` and `min_deviation`, by field."""
+
+    def __init__(self, threshold: Threshold, fields: Sequence[str]) -> None:
+        self._rules: dict[str, FieldRule] = dict.fromkeys(fields, threshold)
+        for pattern, rule in threshold.fields.items():
+            self._rules |= dict.fromkeys(matching(pattern, fields), rule)
+        self.is_active = any(
+            rule.direction != "both" or rule.deviation()[0] for rule in self._rules.values()
+        )
+
+    def counts(self, reasons: list[Reason]) -> bool:
+        """Whether any field with a large part of the blame moved in a way that matters."""
+        major = [reason for reason in reasons if reason["share"] >= reasons[0]["share"] / 2]
+        return any(map(self._matters, major))
+
+    def _matters(self, reason: Reason) -> bool:
+        value, expected = reason["value"], reason["expected"]
+        if not (isinstance(value, int | float) and isinstance(expected, int | float)):
+            return True
+        rule = self._rules[reason["field"]]
+        amount, is_relative = rule.deviation()
+        change = {"up": value - expected, "down": expected - value, "both": abs(value - expected)}
+        return bool(change[rule.direction] >= amount * (abs(expected) if is_relative else 1))

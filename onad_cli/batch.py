@@ -1,0 +1,104 @@
+"""The rows that move through a pipeline, and the description of their columns."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from typing import Literal
+
+import numpy as np
+
+from onad_cli.numerics.arrays import Array, Flags, Floats, Ints, Selection
+from onad_cli.text import Text, Words
+
+Kind = Literal["number", "category", "text", "tokens"]
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind
+    sources: tuple[str, ...]
+    """The input fields that it was computed from."""
+
+
+def numeric(columns: Iterable[Column]) -> list[Column]:
+    return [column for column in columns if column.kind == "number"]
+
+
+def is_glob(pattern: str) -> bool:
+    return "*" in pattern or "?" in pattern
+
+
+def folded(name: str) -> str:
+    return name.strip().casefold()
+
+
+def matching(pattern: str, names: Sequence[str]) -> list[str]:
+    """The names that a pattern means: itself, a glob, or a nested object and all below it."""
+    if pattern in names:
+        return [pattern]
+    wanted = folded(pattern)
+    if same := [name for name in names if folded(name) == wanted]:
+        return same[:1]
+    below = re.compile(re.escape(wanted) + "[.=]")
+    return [n for n in names if fnmatchcase(folded(n), wanted) or below.match(folded(n))]
+
+
+@dataclass(slots=True)
+class Batch:
+    """Arrays with one entry for each row. NaN stands for a missing number, time or label."""
+
+    values: Floats
+    """The number columns, in order."""
+    time: Floats
+    label: Floats
+    slot: Ints
+    """Where each row's key keeps its state."""
+    active: Flags
+    """False for a row that a stage has set aside: it is neither scored nor learned."""
+    texts: dict[str, Text] = field(default_factory=dict)
+    tokens: dict[str, Words] = field(default_factory=dict)
+    keys: tuple[Text, ...] = ()
+    ahead: Floats | None = None
+    """For each missing number, the value and the position of the key's next one."""
+    names: Array | None = None
+    """What each number is called, where that differs by row. None hides a cell."""
+    notes: Floats | None = None
+    """What the last stage needs to trace its output back to `parent`, its input."""
+    parent: "Batch | None" = None
+
+    @classmethod
+    def of(cls, values: Floats) -> "Batch":
+        rows = len(values)
+        nothing = np.full(rows, np.nan)
+        return cls(values, nothing, nothing, np.zeros(rows, np.int64), np.ones(rows, np.bool_))
+
+    def __len__(self) -> int:
+        return len(self.slot)
+
+    def take(self, rows: Selection) -> "Batch":
+        def part(array: Array | None) -> Array | None:
+            return None if array is None else array[rows]
+
+        return Batch(
+            self.values[rows],
+            self.time[rows],
+            self.label[rows],
+            self.slot[rows],
+            self.active[rows],
+            {name: text.take(rows) for name, text in self.texts.items()},
+            {name: words.take(rows) for name, words in self.tokens.items()},
+            tuple(key.take(rows) for key in self.keys),
+            part(self.ahead),
+            part(self.names),
+        )
+
+    def where(self, chosen: Flags) -> "Batch":
+        return self if chosen.all() else self.take(np.flatnonzero(chosen))
+
+    def in_slots(self, slot: Ints) -> "Batch":
+        return replace(self, slot=slot, keys=())
+
+    def words(self, name: str) -> Words:
+        return self.tokens[name] if name in self.tokens else Words.whole(self.texts[name])

@@ -1,0 +1,130 @@
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from onad_cli.commands import options
+from onad_cli.commands.options import InputFlags, option
+from onad_cli.errors import OnadError, UsageError, listing, printable, suggest
+from onad_cli.report.tables import console, figure, print_json, table
+from onad_cli.state import document
+from onad_cli.state.journal import Sink
+from onad_cli.state.magnifier import from_magnifier, to_magnifier
+from onad_cli.state.overview import differences, key_names, overview
+from onad_cli.state.store import Store, read_model
+
+state = typer.Typer(no_args_is_help=True, help="Look at, compare and move models.")
+State = Annotated[str, typer.Argument(help="A state file.", show_default=False)]
+_KEYS_SHOWN = 5
+_CHANGES_SHOWN = 30
+
+
+@state.command()
+def show(
+    path: State,
+    key: Annotated[
+        list[str] | None, option("Show this key; join the parts of one with commas.")
+    ] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Print what each stage has learned, by feature name.
+
+    Example: onad state show model.yaml --key web-1
+    """
+    model = read_model(path, allow_export=True)
+    names = [",".join(parts) for parts in key_names(model.pipeline)] if model.pipeline else []
+    for unknown in set(key or ()) - set(names):
+        raise UsageError(f"the state has no key '{unknown}' {suggest(unknown, names, 'keys')}")
+    slots = [slot for slot, name in enumerate(names) if not key or name in key]
+    content = overview(model, slots if key or as_json else slots[:_KEYS_SHOWN])
+    if as_json:
+        print_json(content)
+        return
+    screen, models = console(), content.pop("models")
+    content |= content.pop("counters")
+    content["features"] = listing(content["features"], 100) if model.pipeline else "not yet resolved"
+    content["keys"] = f"{len(names):,}: {listing(names)}" if content["group_by"] else None
+    facts = [(name.replace("_", " "), value) for name, value in content.items() if value]
+    screen.print(table(None, facts))
+    for each in models:
+        for stage, features in each["stages"].items():
+            title = f"{stage} for {figure(each['key'])}" if each["key"] else stage
+            screen.print(f"\n{printable(title)}{' (in warm-up)' * each['warming_up']}", style="bold")
+            columns = list(dict.fromkeys(name for row in features.values() for name in row))
+            rows = [(name, *map(row.get, columns)) for name, row in features.items()]
+            screen.print(table(("", *columns), rows))
+    if len(models) < len(slots):
+        screen.print(f"\n{len(slots) - len(models):,} more keys: see --key and --json")
+
+
+@state.command()
+def export(
+    path: State,
+    format: Annotated[str, option("onad (default) or magnifier.")] = "onad",
+) -> None:
+    """Print a model as plain YAML, to read, edit or move.
+
+    Example: onad state export model.yaml > readable.yaml
+    """
+    writers = {"onad": document.exported, "magnifier": to_magnifier}
+    if format not in writers:
+        raise UsageError(f"unknown --format '{format}' {suggest(format, writers)}")
+    Sink(1, "stdout").write(writers[format](read_model(path, allow_export=True)))
+
+
+@state.command("import")
+def import_model(
+    file: Annotated[str, typer.Argument(help="An export or a Magnifier model; - is stdin.")],
+    state: Annotated[str, option("Where the model goes.", None, "--state", metavar="FILE")],
+    features: Annotated[
+        list[str] | None, option("Names for a Magnifier model's columns.", metavar="A,B")
+    ] = None,
+    force: options.Force = False,
+    wait: options.Wait = 0.0,
+) -> None:
+    """Check an exported model, and make a state file of it.
+
+    Example: onad state import readable.yaml --state model.yaml
+    """
+    text = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
+    source = "stdin" if file == "-" else file
+    if document.is_ours(text):
+        if features:
+            raise UsageError("--features is for Magnifier models; an export has its own names")
+        model = document.load(text, source, allow_export=True)
+    elif b"mu_vector" in text:
+        names = InputFlags(features=features).request(None).flags.get("features", [])
+        model = from_magnifier(text, source, names)
+    else:
+        raise OnadError(f"{source} is neither an onad export nor a Magnifier model")
+    with Store(state, wait) as store:
+        if not force:
+            store.refuse_to_replace()
+        store.save(model)
+
+
+@state.command()
+def diff(before: State, after: State, as_json: options.AsJson = False) -> None:
+    """Print what moved between two states, largest first, in units of the earlier spread.
+
+    Example: onad state diff monday.yaml friday.yaml
+    """
+    content = differences(*(read_model(path, allow_export=True) for path in (before, after)))
+    if as_json:
+        print_json(content)
+        return
+    facts: list[tuple[str, Any]] = [
+        (name, f"{figure(pair['before'])} -> {figure(pair['after'])}")
+        for name, pair in (content["settings"] | {"records": content["records"]}).items()
+    ]
+    facts += [(n.replace("_", " "), content[n]) for n in ("keys_added", "keys_removed") if content[n]]
+    screen, changes = console(), content["changes"]
+    screen.print(table(None, facts), "", sep="\n")
+    if not changes:
+        screen.print("no learned value moved")
+        return
+    columns = [name for name in changes[0] if name != "key" or changes[0]["key"]]
+    screen.print(table(columns, ([row[name] for name in columns] for row in changes[:_CHANGES_SHOWN])))
+    if len(changes) > _CHANGES_SHOWN:
+        screen.print(f"{len(changes) - _CHANGES_SHOWN:,} smaller changes: see --json")

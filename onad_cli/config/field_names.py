@@ -1,0 +1,50 @@
+"""What a field's name says about it."""
+
+import re
+
+_TIMES = {"timestamp", "datetime", "date", "ts", "epoch", "unixtime"}
+_TIME_UNITS = {"s", "ms", "us", "ns", "sec", "secs", "seconds", "millis", "nano", "utc", "unix"}
+_MOMENTS = {"event", "start", "end", "log", "unix", "epoch", "local", "utc", "created", "date"}
+_IDS = {"id", "uid", "uuid", "guid", "pid", "gid", "index", "idx", "seq", "sequence", "rownum"}
+_LABELS = {"label", "labels", "anomaly", "outlier", "fraud", "attack", "changepoint", "anomalous"}
+_WHOLE_LABELS = {"class", "target", "truth", "ground truth", "y true"}
+_KEYS = {"host", "hostname", "server", "node", "instance", "device", "sensor", "machine", "pod"}
+
+
+def _words(name: str) -> list[str]:
+    """The words of the last part of a path: `a.requestId` has `request` and `id`."""
+    spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", name.rsplit(".", 1)[-1])
+    return re.findall(r"[^\W_]+", spaced.lower()) or [""]
+
+
+def is_time(name: str) -> bool:
+    """`time` and `created_at` are moments; `response_time` is a measurement."""
+    words = _words(name)
+    while len(words) > 1 and words[-1] in _TIME_UNITS:
+        words.pop()
+    if words[-1] in ("time", "t", "stamp"):
+        return set(words[:-1]) <= _MOMENTS | {"time"} and not ("." in name and len(words) == 1)
+    return words[-1] in _TIMES or (len(words) > 1 and words[-1] == "at")
+
+
+def is_id(name: str) -> bool:
+    words = _words(name)
+    if words[-1] in ("index", "idx"):
+        return words[:-1] in ([], ["row"])
+    return words[-1] in _IDS or words in (["unnamed", "0"], ["row"], ["offset"])
+
+
+def is_label(name: str) -> bool:
+    words = _words(name)
+    return words[-1] in _LABELS or " ".join(words) in _WHOLE_LABELS
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Whether a number of this name describes the record, rather than what it measures."""
+    return is_time(name) or is_id(name) or is_label(name) or name.startswith("onad_")
+
+
+def is_key(name: str) -> bool:
+    """Whether it sounds like the name of a machine that sends records."""
+    words = _words(name)
+    return words[0] in _KEYS and set(words[1:]) <= {"id", "name"}

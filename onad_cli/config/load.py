@@ -1,0 +1,101 @@
+"""Reading a config file, and laying the command line's flags over it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from onad_cli.config.settings import Config, Input
+from onad_cli.config.values import InvalidError, plain, validate
+from onad_cli.config.yaml_text import Lines, YamlError, load_yaml
+from onad_cli.errors import UsageError, suggest
+from onad_cli.limits import CONFIG_BYTES
+
+_PACKAGE = Path(__file__).parent.parent
+_TYPE_WORDS = {
+    "`int`": "a whole number",
+    "`float`": "a number",
+    "`bool`": "true or false",
+    "`str`": "text",
+    "`array`": "a list",
+    "`object`": "a mapping",
+    "`null`": "nothing",
+}
+
+
+def shipped_configs() -> dict[str, Path]:
+    # A wheel carries them inside the package; a checkout has them beside it.
+    folders = (_PACKAGE / "shipped_configs", _PACKAGE.parent / "configs")
+    folder = folders[0] if folders[0].is_dir() else folders[1]
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def read_config(name: str) -> Config:
+    """Load a file, or a shipped config by its name."""
+    path = Path(name)
+    if not path.exists() or path.is_dir():
+        shipped = shipped_configs()
+        if name not in shipped:
+            raise UsageError(f"no config file '{name}' {suggest(name, shipped, 'shipped configs')}")
+        path = shipped[name]
+    with path.open("rb") as file:
+        text = file.read(CONFIG_BYTES + 1)
+    if len(text) > CONFIG_BYTES:
+        raise UsageError(f"{name}: larger than the limit of {CONFIG_BYTES >> 20} MB for a config")
+    lines: Lines = {}
+    try:
+        return parse_config(load_yaml(text, lines), name, lines)
+    except YamlError as error:
+        raise UsageError(f"{name}, {error}") from None
+
+
+def parse_config(raw: Any, source: str = "config", lines: Lines | None = None) -> Config:
+    if isinstance(raw, dict):
+        if "onad_state" in raw:
+            raise UsageError(f"{source} is a state, not a config: pass it with --state")
+        # A section with nothing under it is as good as absent; a bare `drift:` asks for defaults.
+        raw = {k: {} if v is None else v for k, v in raw.items() if v is not None or k == "drift"}
+    try:
+        return validate({} if raw is None else raw, Config)
+    except InvalidError as error:
+        path = error.path
+        while lines and path and path not in lines:
+            path = path[:-1]
+        where = f"{source}, line {lines.get(path, 1)}" if lines else source
+        names = ".".join(step for step in error.path if not step.isdigit())
+        raise UsageError(f"{where}: {names + ': ' if names else ''}{_worded(error)}") from None
+
+
+def _worded(error: InvalidError) -> str:
+    problem = error.problem.replace(" | null`", "`")
+    for code, words in _TYPE_WORDS.items():
+        problem = problem.replace(code, words)
+    return problem[0].lower() + problem[1:]
+
+
+def plain_config(config: Config) -> dict[str, Any]:
+    """The inverse of `parse_config`."""
+    return {name: section for name, section in plain(config).items() if section is not None}
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked for: perhaps a config, and flags that override its `input` section."""
+
+    config: Config | None = None
+    flags: dict[str, Any] = field(default_factory=dict)
+
+    def merged(self) -> Config:
+        from msgspec.structs import replace
+
+        config = self.config or Config()
+        return replace(config, input=with_flags(config.input, self.flags))
+
+
+def with_flags(settings: Input, flags: dict[str, Any]) -> Input:
+    if not flags:
+        return settings
+    try:
+        return validate(plain(settings) | flags, Input)
+    except InvalidError as error:
+        flag = "".join(f"--{step.replace('_', '-')}: " for step in error.path[:1])
+        raise UsageError(flag + _worded(error)) from None

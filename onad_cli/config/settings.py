@@ -1,0 +1,138 @@
+"""The sections of a config file."""
+
+import codecs
+import math
+from typing import Annotated, Literal
+
+from msgspec import field
+
+from onad_cli.config.values import Names, Options, Size, Span, doc
+from onad_cli.stages.registry import DetectorChoice, TransformerChoice
+
+DEFAULT_FALSE_ALARM_RATE = 1e-4
+InputFormat = Literal["jsonl", "csv", "tsv", "lines", "parquet"]
+Probability = Annotated[float, doc("", gt=0, lt=1)]
+Finite = Annotated[float, doc("", ge=-1e308, le=1e308)]
+
+
+class Input(Options, frozen=True, kw_only=True):
+    time: Annotated[str | None, doc("The field with each record's time.")] = None
+    group_by: Annotated[Names, doc("Keep a separate model for each value of these.")] = Names()
+    features: Annotated[Names, doc("Names, nested paths or globs of the fields to use.")] = Names()
+    ignore: Annotated[Names, doc("Fields never to use.")] = Names()
+    categories: Annotated[Names, doc("Fields to read as categories, even if numeric.")] = Names()
+    text: Annotated[Names, doc("Fields to read as free text.")] = Names()
+    label: Annotated[str | None, doc("The field that marks anomalies. Never a feature.")] = None
+    positive: Annotated[str | None, doc("The label value that means an anomaly.")] = None
+    format: Annotated[InputFormat | None, doc("Default: told from the first lines.")] = None
+    delimiter: Annotated[str | None, doc("The CSV separator; `tab` for a tab.")] = None
+    header: Annotated[bool | None, doc("Whether CSV starts with column names.")] = None
+    decimal: Annotated[Literal["point", "comma"] | None, doc("Settles what 1,234 means.")] = None
+    encoding: Annotated[str | None, doc("The text encoding, if not UTF-8.")] = None
+    time_format: Annotated[str | None, doc("A strptime pattern, such as %d/%m/%Y %H:%M.")] = None
+    timezone: Annotated[
+        str | None, doc("The zone of times with no offset, and of daily patterns. Default: UTC.")
+    ] = None
+    strict: Annotated[bool, doc("Stop at the first record that cannot be read.")] = False
+    rejects: Annotated[str | None, doc("A file that collects such records.")] = None
+
+    def __post_init__(self) -> None:
+        if self.delimiter is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise ValueError("delimiter must be one ASCII character, or `tab`")
+        if self.encoding is not None:
+            try:
+                "x".encode(codecs.lookup(self.encoding).name)
+            except LookupError:
+                raise ValueError(f"unknown encoding '{self.encoding}'") from None
+        if self.timezone is not None:
+            from zoneinfo import ZoneInfo
+
+            try:
+                ZoneInfo(self.timezone)
+            except (KeyError, ValueError, OSError):
+                problem = f"unknown timezone '{self.timezone}': use a name such as Europe/Berlin"
+                raise ValueError(problem) from None
+
+    @property
+    def separator(self) -> str:
+        """The separator that the settings fix, or nothing."""
+        if self.delimiter in ("tab", "\\t") or (self.format == "tsv" and not self.delimiter):
+            return "\t"
+        return self.delimiter if self.delimiter and self.delimiter.isascii() else ""
+
+
+class FieldRule(Options, frozen=True, kw_only=True):
+    direction: Annotated[
+        Literal["both", "up", "down"], doc("The side of the expected value that counts.")
+    ] = "both"
+    min_deviation: Annotated[
+        Annotated[str, doc("", pattern=r"^\d*\.?\d+([eE][-+]?\d+)? ?%?$")] | float,
+        doc("The smallest distance from it that counts: 5, or 20% of the expected value."),
+    ] = 0.0
+
+    def deviation(self) -> tuple[float, bool]:
+        """The amount, and whether it is a share of the expected value."""
+        text = str(self.min_deviation)
+        return (float(text[:-1]) / 100, True) if text.endswith("%") else (float(text), False)
+
+
+class Threshold(FieldRule, frozen=True, kw_only=True):
+    false_alarm_rate: Annotated[
+        Probability | None, doc("Flag a record whose onad_p is below this. Default: 1e-4.")
+    ] = None
+    score: Annotated[Finite | None, doc("Or flag a record whose score is above this.")] = None
+    density: Annotated[
+        Annotated[float, doc("", gt=0, le=1e308)] | None,
+        doc("Or, for gaussian, flag a record whose density is below this."),
+    ] = None
+    cooldown: Annotated[
+        Span, doc("The calm that ends an incident: a number of records, or a time such as 30m.")
+    ] = Span(100)
+    min_consecutive: Annotated[
+        int, doc("Anomalies in a row that it takes to open an incident.", ge=1, le=10**9)
+    ] = 1
+    fields: Annotated[
+        dict[str, FieldRule], doc("direction and min_deviation for single fields or globs.")
+    ] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if sum(rule is not None for rule in (self.false_alarm_rate, self.score, self.density)) > 1:
+            raise ValueError("give only one of false_alarm_rate, score and density")
+
+    @property
+    def cut(self) -> float | None:
+        """The score to exceed, unless the rule is a false-alarm rate."""
+        return self.score if self.density is None else -math.log(self.density)
+
+    @property
+    def rate(self) -> float:
+        return self.false_alarm_rate or DEFAULT_FALSE_ALARM_RATE
+
+
+class Drift(Options, frozen=True, kw_only=True):
+    method: Annotated[Literal["adwin", "page_hinkley"], doc("The test for a change.")] = "adwin"
+    on: Annotated[Literal["features", "score"], doc("What is watched.")] = "features"
+    action: Annotated[
+        Literal["report", "reset"], doc("With reset, the key starts over, warm-up and all.")
+    ] = "report"
+    delta: Annotated[Probability, doc("adwin: the chance of a false report at each test.")] = 1e-5
+    threshold: Annotated[
+        float, doc("page_hinkley: the summed excess to report, in standard deviations.", gt=0)
+    ] = 50.0
+    slack: Annotated[
+        float, doc("page_hinkley: the shift to ignore, in standard deviations.", ge=0)
+    ] = 0.25
+
+
+class Limits(Options, frozen=True, kw_only=True):
+    keys: Annotated[int, doc("Past this many keys, the longest unseen is dropped.", ge=1)] = 100_000
+    memory: Annotated[Size, doc("The budget for the models of all keys.")] = Size(1 << 30)
+
+
+class Config(Options, frozen=True, kw_only=True):
+    input: Input = Input()
+    transformers: tuple[TransformerChoice, ...] = ()
+    detector: DetectorChoice = field(default_factory=lambda: DetectorChoice.parse("gaussian"))
+    threshold: Threshold = field(default_factory=Threshold)
+    drift: Drift | None = None
+    limits: Limits = Limits()

@@ -1,0 +1,1 @@
+"""Stages that turn a row into a score, one a file."""

@@ -1,0 +1,39 @@
+from typing import Annotated, Any
+
+import numpy as np
+
+from onad_cli.batch import Batch
+from onad_cli.config.values import doc
+from onad_cli.stages.baseline import compare, declare_normals
+from onad_cli.stages.detector import Detector, DetectorOptions, Verdict
+from onad_cli.stages.stage import Mode, Rows
+
+Memory = Annotated[
+    int, doc("Past this many records, each new one takes over 1/memory of the weight.", ge=2)
+]
+
+
+class Gaussian(Detector):
+    """An independent normal for each column; the score is the negative log of their joint density.
+
+    The variance is divided by n. It works when each column has one level and anomalies leave
+    it. It misses a broken relation between columns, and anything that hides in a trend or a
+    daily cycle. Time and memory are linear in the columns.
+    """
+
+    class Options(DetectorOptions, frozen=True, kw_only=True):
+        memory: Memory = 10_000
+
+    explains = True
+
+    def prepare(self) -> None:
+        self.memory = self.options.memory
+        declare_normals(self, self.width, self.memory)
+
+    def compute(self, batch: Batch, rows: Rows, mode: Mode) -> Verdict:
+        out, log_scale = compare(self.model, rows)
+        return Verdict(batch, out.score + log_scale, out.score, out)
+
+    def summary(self, slot: int) -> dict[str, dict[str, Any]]:
+        count, mean, variance = (array[slot] for array in self.model[:3])
+        return self.by_column(count=count, mean=mean, variance=variance, spread=np.sqrt(variance))

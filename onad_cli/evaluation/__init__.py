@@ -1,0 +1,1 @@
+"""Quality figures and threshold search on labelled scores."""

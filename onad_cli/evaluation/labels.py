@@ -1,0 +1,144 @@
+"""The truth about each record: from a label field, or from a file of time windows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import orjson
+from msgspec.structs import replace
+
+from onad_cli.config.census import Census
+from onad_cli.config.resolve import likely_time, missing_field
+from onad_cli.config.settings import Input
+from onad_cli.errors import UsageError
+from onad_cli.formats.columnar import object_records
+from onad_cli.formats.decoder import find_field, read_labels, read_times, time_problems
+from onad_cli.formats.reader import Reader
+from onad_cli.formats.records import Records
+from onad_cli.formats.source import Source
+from onad_cli.limits import WARM_UP
+from onad_cli.numerics.arrays import Flags, Floats, Ints
+from onad_cli.state.keys import key_hashes
+
+
+def _field(name: str, records: Records) -> str:
+    return find_field(name, records.fields) or name
+
+
+def keys_of(records: Records, group_by: Sequence[str]) -> Ints:
+    if not group_by:
+        return np.zeros(len(records), np.int64)
+    return key_hashes(tuple(records.text(_field(name, records)) for name in group_by))
+
+
+def _strict_times(records: Records, name: str, settings: Input) -> Floats:
+    times, status = read_times(records, name, settings)
+    for problem in time_problems(records, name, status):
+        if problem.is_ambiguous or problem.count == len(records):
+            raise UsageError(str(problem))
+    return times
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Times from `start` to `end`, both included. A row that names keys is for those alone."""
+
+    start: Floats
+    end: Floats
+    keys: Ints
+    group_by: tuple[str, ...]
+
+    @classmethod
+    def read(cls, path: str, settings: Input) -> "Windows":
+        parts, group_by = [], ()
+        for records in filter(len, _window_blocks(path, settings)):
+            if records.rejects or len(records.fields) < 2:
+                raise UsageError(f"{path}: each row must have a start and an end")
+            named = [find_field(name, records.fields) for name in ("start", "end")]
+            names = [name for name in named if name] if all(named) else records.fields[:2]
+            start, end = (_strict_times(records, name, settings) for name in names)
+            if not (start <= end).all():
+                line = records.lines[np.argmin(start <= end)]
+                raise UsageError(f"{path}, line {line}: expected a start, and an end after it")
+            group_by = tuple(n for n in settings.group_by if find_field(n, records.fields))
+            parts.append((start, end, keys_of(records, group_by)))
+        if not parts:
+            raise UsageError(f"{path} holds no time windows")
+        return cls(*map(np.concatenate, zip(*parts, strict=True)), group_by)
+
+    def contain(self, times: Floats, keys: Ints) -> Flags:
+        inside = np.zeros(len(times), np.bool_)
+        for key in np.intersect1d(self.keys, keys):
+            own, rows = self.keys == key, keys == key
+            opened = np.searchsorted(np.sort(self.start[own]), times[rows], "right")
+            inside[rows] = opened > np.searchsorted(np.sort(self.end[own]), times[rows], "left")
+        return inside
+
+
+def _window_blocks(path: str, settings: Input) -> list[Records]:
+    try:
+        document = orjson.loads(Path(path).read_bytes())
+    except orjson.JSONDecodeError:
+        document = None
+    if isinstance(document, list) and all(isinstance(each, list | dict) for each in document):
+        return [object_records(document, path)]
+    return list(Reader([Source(path)], 1, Input(time_format=settings.time_format)))
+
+
+class Truth:
+    """Reads labels, times and keys from blocks of records."""
+
+    def __init__(self, settings: Input, windows: str | None) -> None:
+        if not (settings.label or windows):
+            raise UsageError("labels are needed: name their field with --label, or use --windows")
+        self._settings = settings
+        self._windows = Windows.read(windows, settings) if windows else None
+        self._fields: dict[str, None] = {}
+
+    def times(self, records: Records) -> Floats:
+        if not self._settings.time and not self._fields and len(records):
+            census = Census(self._settings)
+            census.add(records.split(WARM_UP)[0] if len(records) > WARM_UP else records)
+            self._settings = replace(self._settings, time=likely_time(census))
+        if self._settings.time:
+            name = _field(self._settings.time, records)
+            if self._windows:
+                return _strict_times(records, name, self._settings)
+            return read_times(records, name, self._settings)[0]
+        if self._windows and len(records):
+            raise UsageError("--windows needs each record's time: name the field with --time")
+        return np.full(len(records), np.nan)
+
+    def labels(self, records: Records) -> Floats:
+        """1, 0, or NaN for a record with no label."""
+        if self._windows:
+            times = self.times(records)
+            inside = self._windows.contain(times, keys_of(records, self._windows.group_by))
+            labels = np.where(np.isnan(times), np.nan, inside)
+        else:
+            name = _field(self._settings.label or "", records)
+            labels, problems = read_labels(records, name, self._settings.positive)
+            if problems:
+                raise UsageError(str(problems[0]))
+            if len(odd := np.flatnonzero((labels * (labels - 1) != 0) & ~np.isnan(labels))):
+                where = f"{records.origin.source}, line {records.lines[odd[0]]}"
+                way = "name the value of anomalies with --positive"
+                raise UsageError(f"{where}: the label {labels[odd[0]]:g} is not 1 or 0: {way}")
+        if len(self._fields) < 100:
+            self._fields |= dict.fromkeys(records.fields)
+        return labels
+
+    def check_classes(self, labels: Floats) -> None:
+        """`labels` are those of the records that have a score."""
+        anomalies, normals = int((labels == 1).sum()), int((labels == 0).sum())
+        name = self._settings.label
+        if name and not self._windows and not find_field(name, list(self._fields)):
+            if not anomalies + normals:
+                raise missing_field(name, "label", list(self._fields))
+        if not anomalies + normals:
+            raise UsageError(f"no record has both a label and a score (warm-up takes {WARM_UP})")
+        if not (anomalies and normals):
+            kind = "anomalies" if anomalies else "normal"
+            problem = f"only one class: all {anomalies + normals:,} labelled records are {kind}"
+            raise UsageError(f"{problem}; check --positive, or use `onad threshold --rate`")

@@ -1,0 +1,60 @@
+"""One config's run over labelled records, and its figures."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from onad_cli.evaluation.labels import Truth, keys_of
+from onad_cli.evaluation.metrics import Confusion, Ranking, incident_figures
+from onad_cli.field_watch import Notify
+from onad_cli.formats.records import Records
+from onad_cli.model import Model
+from onad_cli.numerics.arrays import Array
+from onad_cli.numerics.jit import Kernel
+from onad_cli.stream import Purpose, Scored, Stream
+
+
+class Trial:
+    def __init__(self, name: str, model: Model, windows: str | None, frozen: bool, notify: Notify):
+        self._name, self._model = name, model
+        self._truth = Truth(model.config.input, windows)
+        self._stream = Stream(model, notify, Purpose(frozen=frozen))
+        self._parts: list[tuple[Array, ...]] = []
+        self._seconds = 0.0
+
+    def feed(self, records: Records) -> None:
+        self._collect(self._stream.feed(records))
+
+    def _collect(self, work: Iterator[Scored]) -> None:
+        started = time.perf_counter() - Kernel.first_call_seconds
+        done = list(work)
+        self._seconds += time.perf_counter() - Kernel.first_call_seconds - started
+        for records, results in done:
+            if len(records):
+                times, keys = self._truth.times(records), keys_of(records, self._model.config.input.group_by)
+                decisions = (results.score, results.anomaly, results.alert)
+                self._parts.append((self._truth.labels(records), *decisions, keys, times))
+
+    def figures(self) -> dict[str, Any] | None:
+        """Over the labelled records that were scored; None if there were no records at all."""
+        self._collect(self._stream.finish())
+        if not self._parts:
+            return None
+        columns = [np.concatenate(column) for column in zip(*self._parts, strict=True)]
+        usable = ~(np.isnan(columns[0]) | np.isnan(columns[1]))
+        label, score, anomaly, alert, keys, times = (column[usable] for column in columns)
+        self._truth.check_classes(label)
+        truth = label == 1
+        ranking = Ranking.of(score, truth)
+        return {
+            "config": self._name,
+            "roc_auc": ranking.roc_auc,
+            "average_precision": ranking.average_precision,
+            **Confusion.of(truth, anomaly).figures(),
+            **incident_figures(truth, anomaly, alert, keys, times),
+            "records": len(usable),
+            "skipped": len(usable) - len(label),
+            "records_per_second": round(len(usable) / max(self._seconds, 1e-6)),
+        }

@@ -1,0 +1,114 @@
+"""Training on a whole data set, which may be larger than memory."""
+
+import os
+import pickle
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from onad_cli.batch import Batch
+from onad_cli.config.census import Census
+from onad_cli.config.resolve import missing_field
+from onad_cli.errors import OnadError, UsageError
+from onad_cli.field_watch import FieldWatch, Notify
+from onad_cli.formats.decoder import Decoder, find_field
+from onad_cli.formats.records import Records
+from onad_cli.model import Model
+from onad_cli.pipeline import Pipeline
+from onad_cli.stages.lookahead import Lookahead
+from onad_cli.state.files import write_all
+
+Progress = Callable[[int, int, int], None]
+"""Takes the number of the pass, the rows done in it, and the rows just added."""
+
+
+class Spool:
+    """A list on disk, in a file that has no name and is gone when the process is."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self._sizes: list[int] = []
+
+    def append(self, item: Any) -> None:
+        data = pickle.dumps(item, protocol=4)
+        try:
+            write_all(self._file.fileno(), data)
+        except OSError as error:
+            problem = f"cannot spool the input in {tempfile.gettempdir()}: {error.strerror}"
+            raise OnadError(f"{problem}; set TMPDIR to a larger disk") from None
+        self._sizes.append(len(data))
+
+    def __iter__(self) -> Iterator[Any]:
+        offset = 0
+        for size in self._sizes:
+            yield pickle.loads(os.pread(self._file.fileno(), size, offset))
+            offset += size
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class _NoCargo:
+    def split(self, count: int) -> tuple[Self, Self]:
+        return self, self
+
+
+def fit_model(
+    model: Model, blocks: Iterable[Records], notify: Notify, progress: Progress | None = None
+) -> None:
+    """Resolve a new model's config from all the records, and train it. No records: no change."""
+    raw, decoded, census = Spool(), Spool(), Census(model.config.input)
+    try:
+        for records in filter(len, blocks):
+            census.add(records)
+            raw.append(records)
+        if not census.records:
+            return
+        pipeline = model.build(census)
+        label = pipeline.config.input.label
+        if label and not find_field(label, list(census.fields)):
+            raise missing_field(label, "label", list(census.fields))
+        model.adopt(pipeline, census)
+        normal = 0
+        for batch in _decode(model, pipeline, raw, notify):
+            normal += int((batch.label != 1).sum())
+            for first in range(0, len(batch), pipeline.batch_rows):
+                decoded.append(batch.take(slice(first, first + pipeline.batch_rows)))
+        raw.close()
+        if not normal:
+            raise UsageError(f"every record has {label} set: there are no normal ones to learn from")
+        passes = 0
+
+        def batches() -> Iterator[Batch]:
+            nonlocal passes
+            passes, done = passes + 1, 0
+            for batch in decoded:
+                yield batch
+                done += len(batch)
+                if progress:
+                    progress(passes, done, len(batch))
+
+        model.counters["records"] = census.records
+        pipeline.fit(batches)
+    finally:
+        raw.close()
+        decoded.close()
+
+
+def _decode(model: Model, pipeline: Pipeline, raw: Spool, notify: Notify) -> Iterator[Batch]:
+    settings = model.config.input
+    decoder = Decoder(settings, pipeline.columns, pipeline.uses_time, labels=True)
+    watch, lookahead = FieldWatch(model, notify), Lookahead[_NoCargo](pipeline.lookahead)
+    watch.must_appear = set(settings.features)
+    for records in raw:
+        decoded = decoder.decode(records)
+        for problem in decoded.problems:
+            if problem.is_ambiguous or find_field(problem.field, [settings.label or ""]):
+                raise UsageError(str(problem))
+        watch.check(records, decoded)
+        model.counters["missing_values"] += int(np.isnan(decoded.batch.values).sum())
+        yield from (batch for _, batch in lookahead.push(_NoCargo(), decoded.batch))
+    yield from (batch for _, batch in lookahead.flush())
+    watch.finish()

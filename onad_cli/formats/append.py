@@ -1,0 +1,98 @@
+"""Adding our fields to records' own bytes."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import orjson
+
+from onad_cli.numerics.arrays import Bytes, Floats, Ints
+from onad_cli.numerics.jit import helper, kernel
+from onad_cli.text import Text, as_bytes
+
+_COMMA, _OPEN_BRACE, _LOWER_N, _SPACE, _RETURN, _NEWLINE = b",{n \r\n"
+BEFORE_SCORE, BEFORE_P, NULL, LINE_END, FIRST_TAIL = range(5)
+
+
+class Spans(NamedTuple):
+    data: Bytes
+    start: Ints
+    cut: Ints
+    """Where our fields go."""
+    stop: Ints
+
+    @classmethod
+    def of(cls, items: list[bytes], closing: int = 0) -> "Spans":
+        text = Text.of_bytes(items)
+        return cls(text.data, text.start, text.end - closing, text.end)
+
+
+@dataclass(frozen=True)
+class Layout:
+    before_score: bytes
+    before_p: bytes
+    null: bytes
+    line_end: bytes
+    is_json: bool
+
+
+@helper
+def _copy(source: Bytes, out: Bytes, at: int) -> int:
+    target = out[at : at + len(source)]
+    for position in range(len(source)):
+        target[position] = source[position]
+    return at + len(source)
+
+
+@kernel
+def _append(
+    spans: Spans,
+    numbers: Bytes,
+    commas: Ints,
+    pieces: Bytes,
+    edges: Ints,
+    tails: Ints,
+    is_json: bool,
+    out: Bytes,
+) -> int:
+    at = 0
+    for row in range(len(tails)):
+        at = _copy(spans.data[spans.start[row] : spans.cut[row]], out, at)
+        last = at - 1
+        while is_json and out[last] <= _SPACE:
+            last -= 1
+        # The first field of an empty object has no comma before it.
+        skip = int(is_json and out[last] == _OPEN_BRACE)
+        for which in range(2):
+            at = _copy(pieces[edges[which] + skip : edges[which + 1]], out, at)
+            number = numbers[commas[2 * row + which] + 1 : commas[2 * row + which + 1]]
+            is_null = number[0] == _LOWER_N
+            at = _copy(pieces[edges[NULL] : edges[NULL + 1]] if is_null else number, out, at)
+            skip = 0
+        at = _copy(pieces[edges[tails[row]] : edges[tails[row] + 1]], out, at)
+        at = _copy(spans.data[spans.cut[row] : spans.stop[row]], out, at)
+        if out[at - 1] != _NEWLINE and out[at - 1] != pieces[edges[LINE_END + 1] - 1]:
+            at -= out[at - 1] == _RETURN
+            at = _copy(pieces[edges[LINE_END] : edges[LINE_END + 1]], out, at)
+    return at
+
+
+def append_fields(
+    spans: Spans, score: Floats, p: Floats, layout: Layout, usual: bytes, special: dict[int, bytes]
+) -> memoryview:
+    """Each record with its score, its p, and the `usual` tail or, by row, a `special` one."""
+    rows = len(score)
+    pairs = np.empty(2 * rows)
+    pairs[::2], pairs[1::2] = score, p
+    numbers = as_bytes(orjson.dumps(pairs, option=orjson.OPT_SERIALIZE_NUMPY))
+    commas = np.empty(2 * rows + 1, np.int64)
+    commas[0], commas[1:-1], commas[-1] = 0, np.flatnonzero(numbers == _COMMA), len(numbers) - 1
+    fixed = [layout.before_score, layout.before_p, layout.null, layout.line_end, usual]
+    pieces = Text.of_bytes([*fixed, *special.values()])
+    tails = np.full(rows, FIRST_TAIL)
+    if special:
+        tails[list(special)] = FIRST_TAIL + 1 + np.arange(len(special))
+    size = int(spans.stop[-1] - spans.start[0]) + len(numbers) + len(pieces.data)
+    out = np.empty(size + rows * sum(map(len, fixed)), np.uint8)
+    edges = np.append(0, pieces.end)
+    return out.data[: _append(spans, numbers, commas, pieces.data, edges, tails, layout.is_json, out)]

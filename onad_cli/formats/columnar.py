@@ -1,0 +1,76 @@
+"""Records whose fields were parsed into columns: JSON Lines, Parquet, and data from Python."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from onad_cli.formats.object_columns import ObjectColumns, scalar_text
+from onad_cli.formats.records import Cells, Position, Records, spanless
+from onad_cli.text import Text
+
+
+class Columns(Protocol):
+    count: int
+    fields: tuple[str, ...]
+
+    def cells(self, name: str) -> Cells: ...
+    def text(self, name: str) -> Text: ...
+    def has_rounded_integers(self, name: str) -> bool: ...
+
+
+@dataclass(kw_only=True)
+class ColumnRecords(Records):
+    format = "columns"
+
+    columns: Columns
+    first_row: int = 0
+    """Where these records start in `columns`, which slices of one block share."""
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return self.columns.fields
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.first_row, self.first_row + len(self))
+
+    def text(self, name: str) -> Text:
+        return self.columns.text(name).take(self.rows)
+
+    def cells(self, name: str) -> Cells:
+        numbers, text, text_rows = cells = self.columns.cells(name)
+        if len(self) == self.columns.count:
+            return cells
+        if text is not None:
+            text_rows = (np.arange(len(text)) if text_rows is None else text_rows) - self.first_row
+            inside = np.flatnonzero((text_rows >= 0) & (text_rows < len(self)))
+            text, text_rows = text.take(inside), text_rows[inside]
+        return Cells(None if numbers is None else numbers[self.rows], text, text_rows)
+
+    def _slice(self, rows: slice) -> Self:
+        part = super()._slice(rows)
+        part.first_row += rows.start
+        return part
+
+
+@dataclass(kw_only=True)
+class ObjectRecords(ColumnRecords):
+    """Records that each have their own fields."""
+
+    has_fixed_fields = False
+
+    source_objects: Sequence[Any] = ()
+
+    def objects(self) -> Sequence[Any]:
+        return self.source_objects[self.rows]
+
+    def flat(self) -> list[dict[str, str]]:
+        singles = (ObjectColumns([each]) for each in self.objects())
+        return [{name: scalar_text(one.values(name)[0]) for name in one.fields} for one in singles]
+
+
+def object_records(objects: Sequence[Any], source: str, line: int = 1) -> ObjectRecords:
+    place = spanless(Position(source, line=line), len(objects))
+    return ObjectRecords(columns=ObjectColumns(objects), source_objects=objects, **place)

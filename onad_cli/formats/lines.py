@@ -1,0 +1,48 @@
+"""Plain text: each line is a record with the one field `line`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import orjson
+
+from onad_cli.formats.records import NOT_UTF8, Position, Records, Reject, is_utf8, line_spans
+from onad_cli.text import Text
+
+FIELD = "line"
+
+
+@dataclass(kw_only=True)
+class LineRecords(Records):
+    format = "lines"
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return (FIELD,)
+
+    def text(self, name: str) -> Text:
+        return self.raw() if name == FIELD else Text.empty(len(self))
+
+    def as_json(self) -> list[bytes]:
+        return [orjson.dumps({FIELD: line}) for line in self.raw().strings()]
+
+
+def parse_lines(newline: bytes, data: bytes, origin: Position) -> LineRecords:
+    start, end, stop = line_spans(data, newline[0])
+    keep, rejects = end > start, []
+    if not is_utf8(data):
+        for row in range(len(start)):
+            if not is_utf8(line := data[start[row] : stop[row]]):
+                keep[row] = False
+                rejects.append(Reject(origin.line + row, NOT_UTF8, line))
+    rows = np.flatnonzero(keep)
+    return LineRecords(
+        origin=origin,
+        data=data,
+        start=start[rows],
+        end=end[rows],
+        stop=stop[rows],
+        lines=origin.line + rows,
+        size=len(data),
+        next_line=origin.line + len(start),
+        rejects=rejects,
+    )

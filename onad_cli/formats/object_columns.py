@@ -1,0 +1,180 @@
+"""Parsed JSON values as flat columns: `{"a": {"b": [7]}}` has the field `a.b.0`."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import compress, repeat
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from onad_cli.formats.records import Cells
+from onad_cli.limits import NESTING
+from onad_cli.numerics.arrays import Ints
+from onad_cli.text import Text
+
+# The types that a field takes: float, bool, str, None while unknown, a dict of shapes for an
+# object, a list of one shape for an array, or MIXED.
+Shape = Any
+MIXED = "mixed"
+EXACT_INTEGERS = 2**53
+_NOTHING = type(None)
+_SCALARS = frozenset((float, int, bool, str, _NOTHING))
+
+
+class TooDeepError(Exception):
+    def __init__(self, rows: Ints) -> None:
+        self.rows = rows
+
+
+def merge_shapes(first: Shape, second: Shape) -> Shape:
+    if first is None or second is None or first == second:
+        return second if first is None else first
+    if isinstance(first, dict) and isinstance(second, dict):
+        merged = {key: merge_shapes(first.get(key), second.get(key)) for key in first | second}
+        return MIXED if MIXED in merged.values() else merged
+    if isinstance(first, list) and isinstance(second, list):
+        item = merge_shapes(first[0], second[0])
+        return MIXED if item == MIXED else [item]
+    return MIXED
+
+
+def scalar_text(value: Any) -> str:
+    """A value as text, such that `1`, `1.0` and `"1"` are one key."""
+    if value is None or value != value:
+        return ""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, float) and value.is_integer() and abs(value) <= EXACT_INTEGERS:
+        return str(int(value))
+    return str(value)
+
+
+class ObjectColumns:
+    """The columns of a list of objects or arrays. Work is linear, however uneven they are."""
+
+    def __init__(self, objects: Sequence[Any]) -> None:
+        self.count = len(objects)
+        self._columns: dict[str, tuple[Ints, Sequence[Any], set[type]]] = {}
+        self.shape: Shape = self._gather(np.arange(self.count), objects, None, 0)
+        self.fields = tuple(self._columns)
+
+    def _gather(self, rows: Ints, values: Sequence[Any], name: str | None, depth: int) -> Shape:
+        types = set(map(type, values))
+        if types <= _SCALARS:
+            if name is not None:
+                self._store(name, rows, values, types)
+            kinds = {float if kind is int else kind for kind in types} - {_NOTHING}
+            return MIXED if len(kinds) > 1 else next(iter(kinds), None)
+        shape = None
+        for kind in (dict, list, None):
+            if kind is None and types - {dict, list, _NOTHING}:
+                chosen = [type(value) not in (dict, list) for value in values]
+                scalars = [v if type(v) in _SCALARS else _plain(v) for v in compress(values, chosen)]
+                part = self._gather(rows[chosen], scalars, name, depth)
+            elif kind in types:
+                chosen = [type(value) is kind for value in values] if len(types) > 1 else []
+                these = (rows[chosen], list(compress(values, chosen))) if chosen else (rows, values)
+                part = self._descend(*these, name, depth + 1)
+            else:
+                continue
+            shape = merge_shapes(shape, part)
+        return shape
+
+    def _descend(self, rows: Ints, values: Sequence[Any], name: str | None, depth: int) -> Shape:
+        if depth > NESTING:
+            raise TooDeepError(rows)
+        is_list = isinstance(values[0], list)
+        shapes = {}
+        for key, its_rows, its_values in _members(rows, values):
+            # A bare array's columns count from 1, like those of CSV without a header.
+            child = f"{name}.{key}" if name is not None else str(key + 1 if is_list else key)
+            shapes[key] = self._gather(its_rows, its_values, child, depth)
+        if MIXED in shapes.values():
+            return MIXED
+        if not is_list:
+            return shapes
+        item = None
+        for shape in shapes.values():
+            item = merge_shapes(item, shape)
+        return MIXED if item == MIXED else [item]
+
+    def _store(self, name: str, rows: Ints, values: Sequence[Any], types: set[type]) -> None:
+        if name in self._columns:
+            # A dotted key and a nested path of the same name: each record keeps the one it has.
+            old_rows, old_values, old_types = self._columns[name]
+            pairs = [*zip(old_rows, old_values, strict=True), *zip(rows, values, strict=True)]
+            present = dict(sorted(((r, v) for r, v in pairs if v is not None), key=_row_then_text))
+            rows, values = np.array(list(present), np.int64), list(present.values())
+            types = types | old_types
+        self._columns[name] = rows, values, types
+
+    def values(self, name: str) -> Sequence[Any]:
+        if name not in self._columns:
+            return [None] * self.count
+        rows, values, _ = self._columns[name]
+        if len(rows) == self.count:
+            return values
+        spread: list[Any] = [None] * self.count
+        for row, value in zip(rows.tolist(), values, strict=True):
+            spread[row] = value
+        return spread
+
+    def cells(self, name: str) -> Cells:
+        if name not in self._columns:
+            return Cells()
+        rows, values, types = self._columns[name]
+        if types == {str}:
+            return Cells(None, Text.of(values), rows)
+        text, text_rows = None, None
+        if str in types:
+            at = [position for position, value in enumerate(values) if type(value) is str]
+            text, text_rows, values = Text.of(values[p] for p in at), rows[at], list(values)
+            for position in at:
+                values[position] = None
+        numbers = np.full(self.count, np.nan)
+        numbers[rows] = np.array(values, np.float64)
+        return Cells(numbers, text, text_rows)
+
+    def text(self, name: str) -> Text:
+        values = self.values(name)
+        is_text = name in self._columns and self._columns[name][2] == {str}
+        is_full = is_text and len(self._columns[name][0]) == self.count
+        return Text.of(values if is_full else map(scalar_text, values))
+
+    def has_rounded_integers(self, name: str) -> bool:
+        """orjson makes a float of an integer past 64 bits."""
+        if name not in self._columns or float not in self._columns[name][2]:
+            return False
+        return any(type(v) is float and abs(v) >= 2**63 for v in self._columns[name][1])
+
+
+def _row_then_text(pair: tuple[int, Any]) -> tuple[int, str]:
+    return pair[0], str(pair[1])
+
+
+def _plain(value: Any) -> Any:
+    """A value that did not come from JSON, such as a numpy number or a datetime."""
+    if isinstance(value, np.number | np.bool_):
+        return value.item()
+    return None if str(value) in ("NaT", "<NA>") else str(value)
+
+
+def _members(rows: Ints, values: Sequence[Any]) -> Iterator[tuple[Any, Ints, Sequence[Any]]]:
+    """For each key or index of these objects or arrays: the rows that have it, and its values."""
+    is_list = isinstance(values[0], list)
+    keys = list(range(len(values[0])) if is_list else values[0])
+    if len(values) == 1 or len(set(map(len, values))) == 1:
+        try:
+            columns = [list(map(itemgetter(key), values)) for key in keys]
+        except KeyError:
+            pass
+        else:
+            return zip(keys, repeat(rows), columns)
+    places: defaultdict[Any, list[int]] = defaultdict(list)
+    found: defaultdict[Any, list[Any]] = defaultdict(list)
+    for place, value in enumerate(values):
+        for key, member in enumerate(value) if is_list else value.items():
+            places[key].append(place)
+            found[key].append(member)
+    return ((key, rows[places[key]], found[key]) for key in found)

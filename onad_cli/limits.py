@@ -1,0 +1,9 @@
+"""Fixed sizes. docs/formats.md lists the limits for users."""
+
+WARM_UP = 30
+BATCH_BYTES = 1 << 20
+RECORD_BYTES = 16 << 20
+NESTING = 64
+COLUMNS = 10_000
+CONFIG_BYTES = 1 << 20
+YAML_ALIAS_NODES = 100_000

@@ -1,0 +1,1 @@
+"""Numerical building blocks that every stage shares."""

@@ -1,0 +1,94 @@
+"""The decorators that make numba kernels, without importing numba until one is called.
+
+Kernels run without numba's memory runtime. They cannot allocate (scratch space is an argument),
+and in return their array views cost no reference counting and they load faster.
+"""
+
+import functools
+import hashlib
+import threading
+import time
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+compile_listeners: list[Callable[[], None]] = []
+_creation_lock = threading.RLock()
+
+
+class Kernel:
+    first_call_seconds = 0.0
+    """Mostly loading and compiling, which a measure of speed leaves out."""
+
+    def __init__(self, function: Callable[..., Any], **options: bool) -> None:
+        self.function = cast(FunctionType, function)
+        self.options = options
+        self._dispatcher: Any = None
+        self._has_run = False
+        functools.update_wrapper(self, function)
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self._has_run:
+            return self._dispatcher(*arguments)
+        started = time.perf_counter()
+        result = self._create()(*arguments)
+        self._has_run = True
+        Kernel.first_call_seconds += time.perf_counter() - started
+        return result
+
+    @property
+    def _numba_type_(self) -> Any:
+        """How numba recognises this object where another kernel calls it."""
+        return self._create()._numba_type_
+
+    def _create(self) -> Any:
+        with _creation_lock:
+            if self._dispatcher is None:
+                import numba
+
+                from onad_cli.numerics.kernel_cache import KernelCache
+
+                dispatcher = numba.njit(
+                    _nrt=False, error_model="numpy", no_cfunc_wrapper=True, **self.options
+                )(self.function)
+                if self.options.get("nogil"):
+                    name = f"{self.function.__module__}.{self.function.__qualname__}"
+                    dispatcher._cache = KernelCache(name, self.fingerprint, compile_listeners)
+                self._dispatcher = dispatcher
+            return self._dispatcher
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """A digest of all that is compiled in: this code, its callees and their constants."""
+        code = self.function.__code__
+        used = [self.function.__globals__.get(name) for name in code.co_names]
+        used += [cell.cell_contents for cell in self.function.__closure__ or ()]
+        parts = [code.co_code, code.co_consts, code.co_names, self.options, *map(_identity, used)]
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def _identity(value: object) -> object:
+    if isinstance(value, Kernel):
+        return value.fingerprint
+    if isinstance(value, np.ndarray):
+        return value.tobytes()
+    return value if isinstance(value, int | float | tuple | np.generic) else None
+
+
+def kernel(function: Function) -> Function:
+    """A loop that Python calls. It releases the GIL and is cached on disk."""
+    return cast(Function, Kernel(function, nogil=True))
+
+
+def helper(function: Function) -> Function:
+    """A step that only kernels call, inlined into them."""
+    return cast(Function, Kernel(function, forceinline=True, no_cpython_wrapper=True))
+
+
+def routine(function: Function) -> Function:
+    """A large or rare step that only kernels call, kept out of their inner loops."""
+    return cast(Function, Kernel(function, no_cpython_wrapper=True))

@@ -1,0 +1,74 @@
+"""Running means and variances, and distances from them that stay finite."""
+
+import math
+from typing import Protocol
+
+from onad_cli.numerics.arrays import Floats
+from onad_cli.numerics.jit import helper
+
+TOLERANCE = 1e-8
+LARGEST = 1e300
+_ROUNDING = 4e-15
+_RELATIVE_FLOOR = 1e-12
+
+
+class Moments(Protocol):
+    """Arrays by slot and column. The variance is divided by n."""
+
+    @property
+    def count(self) -> Floats: ...
+    @property
+    def mean(self) -> Floats: ...
+    @property
+    def variance(self) -> Floats: ...
+
+
+@helper
+def learn_moments(m: Moments, slot: int, values: Floats, row: int, memory: float) -> None:
+    """Welford's update. Past `memory` values it turns into an exponentially weighted one."""
+    for column in range(values.shape[1]):
+        value = values[row, column]
+        if not math.isnan(value):
+            count = m.count[slot, column] + 1.0
+            weight = 1.0 / min(count, memory)
+            step = value - m.mean[slot, column]
+            m.count[slot, column] = count
+            m.mean[slot, column] += weight * step
+            m.variance[slot, column] = (1.0 - weight) * (
+                m.variance[slot, column] + weight * step * step
+            )
+
+
+@helper
+def offset(value: float, centre: float) -> float:
+    """`value - centre`, where a few rounding steps count as no difference."""
+    difference = value - centre
+    return 0.0 if abs(difference) <= _ROUNDING * abs(centre) else difference
+
+
+@helper
+def floored(spread: float, centre: float, tolerance: float) -> float:
+    """A spread that is safe to divide by."""
+    return max(spread, max(tolerance, _RELATIVE_FLOOR * abs(centre)))
+
+
+@helper
+def deviation(variance: float, centre: float) -> float:
+    """The standard deviation in any unit, however small. Only a flat column gets a floor."""
+    spread = math.sqrt(variance)
+    is_flat = not spread > _ROUNDING * abs(centre) + 1e-40
+    return floored(0.0, centre, TOLERANCE) if is_flat else spread
+
+
+@helper
+def finite(value: float) -> float:
+    """Hold an overflow at the largest value that stages pass on. NaN stays NaN."""
+    return math.copysign(LARGEST, value) if abs(value) > LARGEST else value
+
+
+@helper
+def softened(value: float, knee: float) -> float:
+    """The identity up to `knee`, logarithmic past it: order is kept and squares stay finite."""
+    if abs(value) > knee:
+        return math.copysign(knee * (1.0 + math.log(min(abs(value), LARGEST) / knee)), value)
+    return value

@@ -1,0 +1,1 @@
+"""Views for people and monitoring systems."""

@@ -1,0 +1,78 @@
+"""An independent normal for each column: the `gaussian` detector, and the default explanation."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from onad_cli.numerics.arrays import Floats
+from onad_cli.numerics.jit import kernel
+from onad_cli.numerics.moments import deviation, learn_moments, offset, softened
+from onad_cli.stages.detector import Out, blank
+from onad_cli.stages.stage import Rows
+from onad_cli.state.keyed import Keyed, amounts, floats
+
+_HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+_EXPLAINING_MEMORY = 1000
+
+
+class Model(NamedTuple):
+    count: Floats  # type: ignore[assignment]
+    mean: Floats
+    variance: Floats
+    memory: float
+
+
+@kernel
+def _compare(m: Model, rows: Rows, out: Out, log_scale: Floats) -> None:
+    memory = math.inf if rows.fitting else m.memory
+    for row in range(len(rows.slot)):
+        slot = rows.slot[row]
+        squares, logs, product, present = 0.0, 0.0, 1.0, 0
+        for column in range(rows.values.shape[1]):
+            value, mean = rows.values[row, column], m.mean[slot, column]
+            blame = 0.0
+            if m.count[slot, column] < 2:
+                mean = math.nan
+            elif not math.isnan(value):
+                spread = deviation(m.variance[slot, column], mean)
+                blame = softened(offset(value, mean) / spread, 1e50) ** 2
+                present += 1
+                # One logarithm for many columns, taken before the product can overflow.
+                product *= spread
+                if not 1e-100 < product < 1e100:
+                    logs += math.log(product)
+                    product = 1.0
+            squares += blame
+            out.blame[row, column] = blame
+            out.expected[row, column] = mean
+        out.score[row] = 0.5 * squares if present else math.nan
+        log_scale[row] = logs + math.log(product) + present * _HALF_LOG_TWO_PI
+        if rows.learn[row]:
+            learn_moments(m, slot, rows.bounded, row, memory)
+
+
+def declare_normals(owner: Keyed, width: int, memory: float) -> None:
+    owner.declare(
+        Model,
+        count=amounts(width),
+        mean=floats(width),
+        variance=amounts(width),
+        memory=float(memory),
+    )
+
+
+def compare(model: Model, rows: Rows) -> tuple[Out, Floats]:
+    """Half the sum of squared z-scores, and what makes that a negative log density."""
+    out, log_scale = blank(*rows.values.shape), np.empty(len(rows.slot))
+    _compare(model, rows, out, log_scale)
+    return out, log_scale
+
+
+class Baseline(Keyed):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        declare_normals(self, width, _EXPLAINING_MEMORY)
+
+    def compare(self, rows: Rows) -> Out:
+        return compare(self.model, rows)[0]

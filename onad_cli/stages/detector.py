@@ -1,0 +1,136 @@
+"""The base of all detectors: what they learn from, and how they account for a score."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from onad_cli.batch import Batch, Column, numeric
+from onad_cli.config.values import doc
+from onad_cli.numerics.arrays import Floats, Ints
+from onad_cli.numerics.counting import count_up
+from onad_cli.stages.stage import Lesson, Mode, Rows, Stage, StageOptions
+from onad_cli.state.keyed import counts
+
+
+class DetectorOptions(StageOptions, frozen=True, kw_only=True):
+    freeze_after: Annotated[
+        Annotated[int, doc("", ge=1)] | None, doc("Stop learning after this many records.")
+    ] = None
+
+
+class Out(NamedTuple):
+    """What a detector's kernel fills. The matrices are by row and column, if it `explains`."""
+
+    score: Floats
+    """Higher is stranger. NaN where there is nothing to judge by."""
+    blame: Floats
+    expected: Floats
+
+
+@dataclass(slots=True)
+class Verdict:
+    batch: Batch
+    score: Floats
+    evidence: Floats
+    """What is calibrated: the score, less any part that says nothing about this record."""
+    detail: Any
+    """Whatever the same detector needs in `explain`."""
+
+
+class Account(NamedTuple):
+    """For some rows: each input field's part in the score, and each column's expected value."""
+
+    blame: Floats
+    expected: Floats
+
+
+class Detector(Stage):
+    Options: ClassVar[type[StageOptions]] = DetectorOptions
+    fenced: ClassVar[bool] = True
+    explains: ClassVar[bool] = False
+    """Whether its kernel fills `blame` and `expected`. If not, a `Baseline` stands in."""
+    is_traceable: ClassVar[bool] = True
+    """Whether it has an expected value for each number column that it blames."""
+
+    def setup(self) -> None:
+        from onad_cli.stages.baseline import Baseline
+
+        self.prepare()
+        if self.options.freeze_after:
+            self.keep(records=counts())
+        self._baseline = None if self.explains else self.adopt("baseline", Baseline(self.width))
+
+    def prepare(self) -> None:
+        """Declare the arrays."""
+
+    def train(self, lesson: Lesson) -> None:
+        """Called before the pass in which it learns a lesson, with the columns that it will see."""
+
+    def judge(self, batch: Batch, mode: Mode) -> Verdict:
+        learn = learnable(batch, mode)
+        if self.options.freeze_after:
+            age = count_up(self.arrays["records"], batch.slot, learn)
+            learn = learn & (age < self.options.freeze_after)
+        rows = self.rows(batch, learn, mode)
+        verdict = self.compute(batch, rows, mode)
+        if self._baseline:
+            verdict.detail = self._baseline.compare(rows)
+        if not batch.active.all():
+            verdict.score[~batch.active] = verdict.evidence[~batch.active] = np.nan
+        return verdict
+
+    def compute(self, batch: Batch, rows: Rows, mode: Mode) -> Verdict:
+        out = blank(len(batch), len(self.taken) if self.explains else 0)
+        self.kernel(self.model, rows, out)
+        return Verdict(batch, out.score, out.score, out)
+
+    def explain(self, verdict: Verdict, rows: Ints, oddness: Floats) -> Account:
+        """`oddness` says how unusual each input field is by itself, in each of these rows."""
+        out: Out = verdict.detail
+        expected = np.full((len(rows), len(numeric(self.inputs))), np.nan)
+        expected[:, self.taken_at] = out.expected[rows, : self.width]
+        blame = blame_fields(out.blame[rows], self.taken, self.context.fields, oddness)
+        return Account(blame, expected)
+
+
+def blank(rows: int, columns: int) -> Out:
+    return Out(np.empty(rows), np.empty((rows, columns)), np.empty((rows, columns)))
+
+
+def learnable(batch: Batch, mode: Mode) -> Any:
+    """The rows that detectors learn: under `fit`, not those labelled as anomalies."""
+    if not mode.detectors_learn:
+        return np.zeros(len(batch), np.bool_)
+    return batch.active & (batch.label != 1) if mode.fitting else batch.active
+
+
+def blame_fields(
+    blame: Floats, columns: Sequence[Column], fields: Sequence[str], oddness: Floats
+) -> Floats:
+    """Hand each column's blame to its sources, in proportion to their oddness."""
+    position = {name: at for at, name in enumerate(fields)}
+    by_sources: dict[tuple[str, ...], list[int]] = {}
+    for at, column in enumerate(columns):
+        by_sources.setdefault(column.sources, []).append(at)
+    blame = np.fmax(blame, 0.0)
+    result = np.zeros(oddness.shape)
+    for sources, members in by_sources.items():
+        amount = blame[:, members[0]] if len(members) == 1 else row_sums(blame[:, members])
+        targets = [position[name] for name in sources]
+        if len(targets) == 1:
+            result[:, targets[0]] += amount
+        else:
+            result[:, targets] += amount[:, None] * shares(oddness[:, targets] + 1e-9)
+    return result
+
+
+def row_sums(matrix: Floats) -> Floats:
+    """Summed left to right, so that a row's total does not depend on the batch around it."""
+    return matrix.cumsum(axis=1)[:, -1]
+
+
+def shares(matrix: Floats) -> Floats:
+    totals = row_sums(matrix)[:, None]
+    return matrix / np.where(totals > 0, totals, 1.0)

@@ -1,0 +1,237 @@
+"""What transformers and detectors have in common."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from onad_cli.batch import Batch, Column, Kind, matching, numeric
+from onad_cli.config.values import Names, Options, doc
+from onad_cli.errors import UsageError, listing, suggest
+from onad_cli.numerics.arrays import Bytes, Flags, Floats, Ints
+from onad_cli.numerics.jit import kernel
+from onad_cli.stages.fence import Fence
+from onad_cli.state.keyed import Keyed
+
+NUMBERS: tuple[Kind, ...] = ("number",)
+Seed = Annotated[int, doc("Fixes the random choices.", ge=0, le=1_000_000)]
+_KIND_WORDS = {"number": "numbers", "category": "categories", "text": "text", "tokens": "tokens"}
+
+
+@dataclass(frozen=True)
+class Mode:
+    """What one pass over a batch is for."""
+
+    transformers_learn: bool = True
+    detectors_learn: bool = True
+    warming: bool = False
+    """The batch is the held warm-up rows of some keys, key after key."""
+    fitting: bool = False
+    """The batch is part of a whole data set: nothing is clipped or forgotten."""
+    settled: Flags | None = None
+    """In training, the rows that come late enough for their scores to be typical."""
+    naming: bool = False
+    """The columns are to be printed, so those whose names vary must say what they are."""
+
+    @property
+    def training(self) -> bool:
+        return self.warming or self.fitting
+
+
+LIVE = Mode()
+FROZEN = Mode(transformers_learn=False, detectors_learn=False)
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """Rows that can be read any number of times: held warm-up rows, or the input of `fit`."""
+
+    batches: Callable[[], Iterator[Batch]]
+    slots: Ints
+    mode: Mode
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a stage may know of the stream, besides its own columns."""
+
+    fields: tuple[str, ...]
+    has_time: bool = False
+    has_label: bool = False
+    timezone: str = "UTC"
+
+
+class Rows(NamedTuple):
+    """A batch as the kernel of a stage on numbers sees it."""
+
+    slot: Ints
+    time: Floats
+    label: Floats
+    values: Floats
+    """The true values: transform and score these."""
+    bounded: Floats
+    """The values within the stage's fence: learn these."""
+    learn: Flags
+    learn_first: bool
+    fitting: bool
+
+
+class WordRows(NamedTuple):
+    """One category or token column, as a kernel sees it."""
+
+    slot: Ints
+    label: Floats
+    learn: Flags
+    learn_first: bool
+    fitting: bool
+    column: int
+    first: Ints
+    stop: Ints
+    hashes: Ints
+    data: Bytes
+    start: Ints
+    end: Ints
+
+
+def row_kernel(apply: Callable[..., None], learn: Callable[..., None]) -> Callable[..., None]:
+    """The loop of a stage that learns: apply the model to a row, then learn the row."""
+
+    def run(m: Any, rows: Rows, out: Any) -> None:
+        for row in range(len(rows.slot)):
+            slot = rows.slot[row]
+            for phase in range(2):
+                if (phase == 0) != rows.learn_first:
+                    apply(m, slot, rows, row, out)
+                elif rows.learn[row]:
+                    learn(m, slot, rows, row)
+
+    # Compiled symbols are named after the function, and must differ between stages.
+    run.__module__, run.__qualname__ = apply.__module__, f"{apply.__name__}_rows"
+    return kernel(run)
+
+
+class StageOptions(Options, frozen=True, kw_only=True):
+    columns: Annotated[Names, doc("Names or globs. Default: all that it can take.")] = Names()
+
+
+class Stage(Keyed):
+    """Options, per-key arrays and a kernel. The class docstring is the stage's manual."""
+
+    name: ClassVar[str]
+    Options: ClassVar[type[StageOptions]] = StageOptions
+    takes: ClassVar[tuple[Kind, ...]] = NUMBERS
+    """The kinds of column that it picks by default."""
+    also_takes: ClassVar[tuple[Kind, ...]] = ()
+    """Further kinds that it accepts when a column is named."""
+    fenced: ClassVar[bool] = False
+    """Whether it learns from numbers, and so needs `Rows.bounded`."""
+    kernel: ClassVar[Callable[..., None]]
+
+    def __init__(self, options: Any, columns: Sequence[Column], context: Context) -> None:
+        super().__init__()
+        self.options = options
+        self.context = context
+        self.inputs = list(columns)
+        self.taken = self.choose()
+        self.width = len(numeric(self.taken))
+        self.uses_time = self.uses_label = False
+        self.memory = math.inf
+        """Roughly how many records it takes to forget one."""
+        position = {column.name: at for at, column in enumerate(numeric(columns))}
+        self.taken_at = np.array([position[c.name] for c in numeric(self.taken)], np.int64)
+        self._takes_all = self.taken_at.tolist() == list(range(len(position)))
+        self.fence = self.adopt("fence", Fence(self.width)) if self.fenced else None
+        self.setup()
+
+    @classmethod
+    def patterns(cls, options: Any) -> Sequence[str]:
+        """The column names in its options. A field that is named is read, whatever it holds."""
+        return tuple(options.columns)
+
+    @classmethod
+    def resolve(cls, choice: Any, columns: Sequence[Column], context: Context) -> Any:
+        """The stage and options to store for these columns; only `auto` changes them."""
+        return choice
+
+    def sources(self) -> set[str]:
+        """The input fields that it depends on."""
+        return {name for column in self.taken for name in column.sources}
+
+    def setup(self) -> None:
+        """Declare the arrays, now that options and columns are known."""
+
+    def summary(self, slot: int) -> dict[str, dict[str, Any]]:
+        """What it has learned for one key: figures by column name."""
+        return {}
+
+    def finish(self, slots: Ints, mode: Mode) -> None:
+        """Called when a training pass is over."""
+
+    def error(self, problem: str) -> UsageError:
+        return UsageError(f"{self.name}: {problem}")
+
+    def require_time(self) -> None:
+        if not self.context.has_time:
+            raise self.error("needs each record's time: name the field with --time or input.time")
+        self.uses_time = True
+
+    def require_label(self) -> None:
+        if not self.context.has_label:
+            raise self.error("needs a label: name the field with --label or input.label")
+        self.uses_label = True
+
+    def choose(self) -> list[Column]:
+        return self.select(self.options.columns)
+
+    def select(self, patterns: Sequence[str]) -> list[Column]:
+        wanted = " or ".join(_KIND_WORDS[kind] for kind in self.takes)
+        by_name = {column.name: column for column in self.inputs}
+        if not patterns:
+            if chosen := [column for column in self.inputs if column.kind in self.takes]:
+                return chosen
+            found = listing(f"{c.name} ({c.kind})" for c in self.inputs)
+            raise self.error(f"takes {wanted}, but its columns are: {found}")
+        picked: dict[str, Column] = {}
+        names = list(by_name)
+        for pattern in patterns:
+            matches = [by_name[name] for name in matching(pattern, names)]
+            if not matches:
+                hint = suggest(pattern, by_name, "columns")
+                raise self.error(f"no column matches '{pattern}' {hint}")
+            usable = [c for c in matches if c.kind in self.takes + self.also_takes]
+            if not usable:
+                held = _KIND_WORDS[matches[0].kind]
+                raise self.error(f"takes {wanted}, but column '{matches[0].name}' holds {held}")
+            picked |= {column.name: column for column in usable}
+        return list(picked.values())
+
+    def numbers(self, batch: Batch) -> Floats:
+        return batch.values if self._takes_all else batch.values.take(self.taken_at, axis=1)
+
+    def rows(self, batch: Batch, learn: Flags, mode: Mode, learn_first: bool = False) -> Rows:
+        values = bounded = self.numbers(batch)
+        if self.fence and learn.any():
+            if mode.warming:
+                self.fence.start(batch.slot, values)
+            bounded = self.fence.bound(batch.slot, values, learn, mode.fitting)
+        return Rows(
+            batch.slot, batch.time, batch.label, values, bounded, learn, learn_first, mode.fitting
+        )
+
+    def word_rows(self, batch: Batch, rows: Rows) -> Iterator[WordRows]:
+        shared = (rows.slot, rows.label, rows.learn, rows.learn_first, rows.fitting)
+        for position, column in enumerate(self.taken):
+            words = batch.words(column.name)
+            text = words.text
+            spans = (text.hashes(), text.data, text.start, text.end)
+            yield WordRows(*shared, position, words.first, words.stop, *spans)
+
+    def by_column(self, **figures: Any) -> dict[str, dict[str, Any]]:
+        """Turn arrays with an entry for each column that it takes into a `summary`."""
+        lists = {name: np.asarray(values).tolist() for name, values in figures.items()}
+        return {
+            column.name: {name: values[at] for name, values in lists.items()}
+            for at, column in enumerate(self.taken)
+        }

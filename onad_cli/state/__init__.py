@@ -1,0 +1,1 @@
+"""What a model remembers, and how it reaches the disk."""

@@ -1,0 +1,115 @@
+"""State as named arrays whose first axis is a key's slot.
+
+Growth, reset, saving and checking are written here once, for everything that remembers anything.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from onad_cli.numerics.arrays import Array, Selection
+
+_LARGEST_COUNT = 1 << 62
+_TEXT_BYTES = 64
+Part = TypeVar("Part", bound="Keyed")
+
+
+@dataclass(frozen=True)
+class PerKey:
+    """The declaration of one array."""
+
+    shape: tuple[int, ...]
+    dtype: Any
+    fill: Any
+    history: bool = False
+    """Recent records rather than something learned: it keeps moving in a frozen run."""
+    bounds: tuple[float, float] | None = None
+    """Kernels check no index, so a loaded array must lie within these, both included."""
+
+    @property
+    def size(self) -> int:
+        item = _TEXT_BYTES if self.dtype is object else np.dtype(self.dtype).itemsize
+        return math.prod(self.shape) * item
+
+
+def floats(*shape: int, fill: float = 0.0, history: bool = False) -> PerKey:
+    return PerKey(shape, np.float64, fill, history)
+
+
+def amounts(*shape: int, fill: float = 0.0, history: bool = False) -> PerKey:
+    """Floats that are never negative or missing, such as variances and weights."""
+    return PerKey(shape, np.float64, fill, history, (0, math.inf))
+
+
+def counts(*shape: int, most: int = _LARGEST_COUNT, fill: int = 0, history: bool = False) -> PerKey:
+    return PerKey(shape, np.int64, fill, history, (0, most))
+
+
+def strings(*shape: int) -> PerKey:
+    return PerKey(shape, object, "")
+
+
+class Keyed:
+    """An owner of per-key arrays, and of parts that own more."""
+
+    def __init__(self) -> None:
+        self.layout: dict[str, PerKey] = {}
+        self.arrays: dict[str, Array] = {}
+        self.parts: dict[str, Keyed] = {}
+        self.model: Any = None
+        self._pack: Callable[..., Any] | None = None
+        self._constants: dict[str, Any] = {}
+
+    def keep(self, **layout: PerKey) -> None:
+        self.layout |= layout
+
+    def declare(self, pack: Callable[..., Any], **fields: Any) -> None:
+        """Say what the kernel takes as `self.model`: per-key arrays, settings and scratch space."""
+        self._pack = pack
+        self.keep(**{name: f for name, f in fields.items() if isinstance(f, PerKey)})
+        self._constants = {name: f for name, f in fields.items() if not isinstance(f, PerKey)}
+
+    def adopt(self, name: str, part: Part) -> Part:
+        self.parts[name] = part
+        return part
+
+    def walk(self, path: str = "") -> Iterator[tuple[str, "Keyed"]]:
+        yield path, self
+        for name, part in self.parts.items():
+            yield from part.walk(f"{path}/{name}" if path else name)
+
+    def bytes_per_key(self) -> int:
+        return sum(spec.size for _, owner in self.walk() for spec in owner.layout.values())
+
+    def grow(self, slots: int) -> None:
+        """Make room. New slots take no memory until `reset` prepares them."""
+        for name, spec in self.layout.items():
+            grown = np.zeros((slots, *spec.shape), spec.dtype)
+            if name in self.arrays:
+                grown[: len(self.arrays[name])] = self.arrays[name]
+            self.arrays[name] = grown
+        if self._pack:
+            names = getattr(self._pack, "_fields", ())
+            arrays = {name: array for name, array in self.arrays.items() if name in names}
+            self.model = self._pack(**arrays, **self._constants)
+        for part in self.parts.values():
+            part.grow(slots)
+
+    def clear(self, slots: Selection, only_history: bool = False) -> None:
+        """Put this owner's arrays, but not its parts', back as they started."""
+        for name, spec in self.layout.items():
+            if spec.history or not only_history:
+                self.arrays[name][slots] = spec.fill
+
+    def reset(self, slots: Selection) -> None:
+        for _, owner in self.walk():
+            owner.clear(slots)
+
+    def rewind(self, slots: Selection) -> None:
+        """Forget recent history, to read the same records again from their start."""
+        self.clear(slots, only_history=True)
+        for part in self.parts.values():
+            part.rewind(slots)

@@ -1,0 +1,102 @@
+"""The state file of a command: reading it, and writing it as its only writer."""
+
+import fcntl
+import os
+import sys
+import time
+from pathlib import Path
+from typing import Self
+
+from onad_cli.errors import BusyError, OnadError, UsageError
+from onad_cli.model import Model
+from onad_cli.state import document
+from onad_cli.state.files import replace_file, sibling
+
+_POLL_SECONDS = 0.05
+
+
+def read_model(path: str | Path, allow_export: bool = False) -> Model:
+    """Without the lock: a save replaces the file in one step, so a reader sees a whole one."""
+    try:
+        text = Path(path).read_bytes()
+    except FileNotFoundError:
+        raise OnadError(f"no state file {path}: `onad fit` or `onad run` makes one") from None
+    return document.load(text, str(path), allow_export)
+
+
+class Store:
+    """Holds the lock, a separate file that the system releases when its holder dies."""
+
+    def __init__(self, path: str | Path, wait: float = 0.0) -> None:
+        self.name = str(path)
+        self.path = Path(os.path.realpath(path))
+        self.seal = ""
+        """The checksum of the state on disk."""
+        self._wait = wait
+        self._lock_path = sibling(self.path, ".lock")
+
+    def __enter__(self) -> Self:
+        if self.path.exists() and not self.path.is_file():
+            raise OnadError(f"cannot keep state in {self.name}: it is not a file")
+        deadline = time.monotonic() + self._wait
+        try:
+            while not self._try_lock():
+                if time.monotonic() >= deadline:
+                    raise BusyError(f"{self.name} is in use by {self._holder()}; see --wait")
+                time.sleep(_POLL_SECONDS)
+        except OSError as error:
+            raise OnadError(f"cannot write the state {self.name}: {error.strerror}") from None
+        writable = [self.path.parent, *([self.path] if self.path.exists() else [])]
+        if not all(os.access(path, os.W_OK) for path in writable):
+            self.__exit__()
+            raise OnadError(f"cannot write the state {self.name}: it is read-only; see --frozen")
+        self.path.with_name(f".{self.path.name}.tmp").unlink(missing_ok=True)
+        return self
+
+    def _try_lock(self) -> bool:
+        while True:
+            self._lock = os.open(self._lock_path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+            try:
+                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                # The holder before us removes the file as it leaves; a lock on that one is void.
+                if os.path.samestat(os.fstat(self._lock), self._lock_path.stat()):
+                    break
+            except BlockingIOError:
+                os.close(self._lock)
+                return False
+            except FileNotFoundError:
+                pass
+            os.close(self._lock)
+        since = time.strftime("%Y-%m-%d %H:%M:%S")
+        holder = f"pid {os.getpid()} on {os.uname().nodename} ({Path(sys.argv[0]).name}, since {since})"
+        os.ftruncate(self._lock, 0)
+        os.write(self._lock, holder.encode(errors="replace"))
+        return True
+
+    def _holder(self) -> str:
+        try:
+            return self._lock_path.read_text(errors="replace")[:200] or "another run"
+        except FileNotFoundError:
+            return "another run"
+
+    def __exit__(self, *exception: object) -> None:
+        self._lock_path.unlink(missing_ok=True)
+        os.close(self._lock)
+
+    def load(self) -> Model | None:
+        """None if there is no state yet. An empty file, as from `mktemp`, counts as none."""
+        text = self.path.read_bytes() if self.path.exists() else b""
+        if not text:
+            return None
+        self.seal = document.seal_of(text)
+        return document.load(text, self.name)
+
+    def refuse_to_replace(self) -> None:
+        if self.path.exists() and self.path.stat().st_size:
+            raise UsageError(f"{self.name} already exists: use --force to replace it")
+
+    def save(self, model: Model) -> None:
+        text = document.sealed(model)
+        if (seal := document.seal_of(text)) != self.seal:
+            replace_file(self.path, text)
+            self.seal = seal

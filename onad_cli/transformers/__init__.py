@@ -1,0 +1,1 @@
+"""Stages that turn columns into other columns, one a file."""
