@@ -63,7 +63,9 @@ class FieldWatch:
         for name, status in zip(names, records.numbers(names)[1].T, strict=True):
             is_left_out = is_bookkeeping(name) or any(matching(p, [name]) for p in settings.ignore)
             if (status < MISSING).any() and not is_left_out and self._named < _MOST_FIELDS_NAMED:
-                features = [*settings.features, name] if len(settings.features) < 10 else ["...", name]
+                features = (
+                    [*settings.features, name] if len(settings.features) < 10 else ["...", name]
+                )
                 way = f"to use it, start a new model with --features {','.join(features)}"
                 self._notify(f"the new numeric field '{name}' is not scored: {way}")
                 self._model.other_fields.append(name)

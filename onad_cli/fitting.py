@@ -78,7 +78,9 @@ def fit_model(
                 decoded.append(batch.take(slice(first, first + pipeline.batch_rows)))
         raw.close()
         if not normal:
-            raise UsageError(f"every record has {label} set: there are no normal ones to learn from")
+            raise UsageError(
+                f"every record has {label} set: there are no normal ones to learn from"
+            )
         passes = 0
 
         def batches() -> Iterator[Batch]:

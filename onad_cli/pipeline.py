@@ -94,7 +94,7 @@ class Pipeline(Keyed):
             if not matching(pattern, settings.features):
                 hint = suggest(pattern, settings.features, "features")
                 raise UsageError(f"threshold.fields: no feature matches '{pattern}' {hint}")
-        most = min(limits.keys, limits.memory.bytes // self.bytes_per_key())
+        most = min(limits.keys, int(limits.memory.scaled) // self.bytes_per_key())
         if not most:
             needed, limit = self.bytes_per_key() >> 20, limits.memory.plain()
             way = "use smaller stages, or raise limits.memory"

@@ -6,21 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onad_cli.batch import Batch, matching
+from onad_cli.batch import Batch
 from onad_cli.config.census import Census
-from onad_cli.config.field_names import is_bookkeeping
 from onad_cli.config.resolve import missing_field
-from onad_cli.errors import UsageError, listing
+from onad_cli.errors import UsageError
 from onad_cli.field_watch import FieldWatch, Notify
 from onad_cli.formats.columnar import object_records
-from onad_cli.formats.decoder import Decoded, Decoder, find_field
-from onad_cli.formats.numbers import MISSING
+from onad_cli.formats.decoder import Decoder, find_field
 from onad_cli.formats.records import Records
 from onad_cli.limits import WARM_UP
 from onad_cli.model import Model
 from onad_cli.pipeline import Pipeline, Results
 from onad_cli.stages.lookahead import Lookahead
-
 
 
 class Scored(NamedTuple):
@@ -37,9 +34,11 @@ class Purpose:
 
 
 class Stream:
-    def __init__(self, model: Model, notify: Notify, purpose: Purpose = Purpose()) -> None:  # noqa: B008
+    def __init__(self, model: Model, notify: Notify, purpose: Purpose = Purpose()) -> None:
         if purpose.frozen and not model.pipeline:
-            raise UsageError("--frozen needs a trained model: make one with `onad fit --state FILE`")
+            raise UsageError(
+                "--frozen needs a trained model: make one with `onad fit --state FILE`"
+            )
         self.model, self._notify, self._purpose = model, notify, purpose
         self.scored_count = 0
         self._waiting: list[Records] = []

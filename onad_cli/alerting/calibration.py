@@ -32,11 +32,17 @@ _TAIL_RANK = 6.0
 _PRIOR_SHAPE = 0.2
 _PRIOR_STRENGTH = 1.5
 _SMALLEST_SCALE = 1e-3
-_NOT_LEARNED_BELOW = 1e-6
+_UNLIKELY = 1e-5
+# Gaps, in units of the way from the median to the start of the tail, past which a score is not
+# learned: any score, and one that is also unlikely.
+_WIDE_GAP, _NARROW_GAP = 8.0, 3.0
+_CLUMPED = 0.3
+# In a tail heavier than this, wide gaps are natural.
+_HEAVY, _GAP_GROWTH = 0.3, 6.0
 _STRAINS_BELOW = 1e-3
 _TOLERATED_SHARE = 0.03
 _WEIGHT_AFTER_RESTART = 8.0
-_START, _SHARE, _SCALE, _SHAPE = range(4)
+_START, _SHARE, _SCALE, _SHAPE, _FAR, _FAR_IF_UNLIKELY = range(6)
 
 
 class Model(NamedTuple):
@@ -70,7 +76,13 @@ def _refit(m: Model, slot: int, decay: float) -> None:
         shape = min(max(shape + trust * (measured - shape), 0.01), 1.0)
     scale = (top - bottom) * shape / (1.0 - math.exp(-2.0 * span * shape))
     # Scores that come in clumps can have a flat top: the tail is no lighter than the whole.
-    overall = (top - value_at(m, slot, 0.5 * total)) / math.log(0.5 * total / rank)
+    median = value_at(m, slot, 0.5 * total)
+    height = max(top - median, _SMALLEST_SCALE)
+    overall = height / math.log(0.5 * total / rank)
+    is_clumped = top - middle < _CLUMPED * overall * span
+    height *= math.exp(_GAP_GROWTH * max(shape - _HEAVY, 0.0))
+    m.tail[slot, _FAR] = median + _WIDE_GAP * height
+    m.tail[slot, _FAR_IF_UNLIKELY] = median + (_WIDE_GAP if is_clumped else _NARROW_GAP) * height
     m.tail[slot, _START] = top
     m.tail[slot, _SHARE] = rank / total
     m.tail[slot, _SCALE] = max(scale, overall, _SMALLEST_SCALE)
@@ -102,9 +114,10 @@ def _calibrate(m: Model, slots: Ints, scores: Floats, learn: Flags, out: Floats)
         decay = 1.0 - m.buffered[slot] / MEMORY
         due = math.isnan(score)
         if not due:
-            change = 1.0 if p < _STRAINS_BELOW else -_TOLERATED_SHARE
+            far = m.tail[slot, _FAR_IF_UNLIKELY if p < _UNLIKELY else _FAR]
+            change = 1.0 if p < _STRAINS_BELOW or score > far else -_TOLERATED_SHARE
             m.strain[slot] = max(m.strain[slot] + change, 0.0)
-            if m.grace[slot] or not p < _NOT_LEARNED_BELOW:
+            if m.grace[slot] or score <= far:
                 add(m, slot, score)
             m.grace[slot] = max(m.grace[slot] - 1, 0)
             due = m.buffered[slot] >= min(BUFFER, max(_FEWEST_SCORES, total / 3))
@@ -125,7 +138,7 @@ class Calibration(Keyed):
             size=counts(most=CENTROIDS),
             buffer=floats(BUFFER),
             buffered=counts(most=BUFFER),
-            tail=floats(4),
+            tail=floats(6),
             strain=amounts(),
             grace=counts(fill=PATIENCE // 10),
             scratch=np.zeros((3, CENTROIDS)),

@@ -162,7 +162,7 @@ class Relevance:
         for pattern, rule in threshold.fields.items():
             self._rules |= dict.fromkeys(matching(pattern, fields), rule)
         self.is_active = any(
-            rule.direction != "both" or rule.deviation()[0] for rule in self._rules.values()
+            rule.direction != "both" or rule.min_deviation.amount for rule in self._rules.values()
         )
 
     def counts(self, reasons: list[Reason]) -> bool:
@@ -175,6 +175,6 @@ class Relevance:
         if not (isinstance(value, int | float) and isinstance(expected, int | float)):
             return True
         rule = self._rules[reason["field"]]
-        amount, is_relative = rule.deviation()
+        least = rule.min_deviation.scaled * (abs(expected) if rule.min_deviation.unit else 1)
         change = {"up": value - expected, "down": expected - value, "both": abs(value - expected)}
-        return bool(change[rule.direction] >= amount * (abs(expected) if is_relative else 1))
+        return bool(change[rule.direction] >= least)

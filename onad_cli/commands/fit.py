@@ -42,6 +42,8 @@ def fit(
             model.counters["bad_records"] = intake.bad_records
             store.save(model)
             if terminal.is_watched:
-                size = f"{model.counters['records']:,} records, {len(model.pipeline.columns)} features"
+                size = (
+                    f"{model.counters['records']:,} records, {len(model.pipeline.columns)} features"
+                )
                 terminal.say(f"fitted on {size}; saved to {state}")
     return intake.status

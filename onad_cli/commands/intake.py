@@ -56,7 +56,9 @@ class Intake:
             return None
         for name in self.files:
             is_there = Path(path).is_file() and (name == STDIN or Path(name).exists())
-            if is_there and os.path.samestat(Path(path).stat(), os.stat(0 if name == STDIN else name)):  # noqa: PTH116
+            if is_there and os.path.samestat(
+                Path(path).stat(), os.stat(0 if name == STDIN else name)
+            ):
                 raise UsageError(f"{path} is an input, so it cannot be written to")
         return Appender(path)
 
@@ -131,7 +133,11 @@ class Intake:
         if not self.rejects or self.settings.strict:
             source = records.origin.source
             self.terminal.say(
-                *(f"{source}, line {n}: {why}: {_shown(data)}" for n, why, data in records.rejects if why)
+                *(
+                    f"{source}, line {n}: {why}: {_shown(data)}"
+                    for n, why, data in records.rejects
+                    if why
+                )
             )
         return count
 

@@ -44,7 +44,9 @@ def _onad(
 def build_app(first_word: str = "") -> typer.Typer:
     """With the name of a command, the others are not even imported."""
     settings = {"help_option_names": ["-h", "--help"]}
-    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, context_settings=settings)
+    app = typer.Typer(
+        no_args_is_help=True, pretty_exceptions_enable=False, context_settings=settings
+    )
     app.callback()(_onad)
     for name in [first_word] if first_word in COMMANDS else COMMANDS:
         command = getattr(import_module(f"onad_cli.commands.{name}"), name)
@@ -72,7 +74,9 @@ def _status(arguments: list[str]) -> int:
         return _CLOSED_PIPE
     except SystemExit as stop:
         # typer's way of reporting a closed pipe.
-        return _CLOSED_PIPE if isinstance(stop.__context__, BrokenPipeError) else int(stop.code or 0)
+        return (
+            _CLOSED_PIPE if isinstance(stop.__context__, BrokenPipeError) else int(stop.code or 0)
+        )
     except OSError as error:
         what = f"cannot open {error.filename}: " if error.filename else ""
         return _fail(f"{what}{error.strerror or error}", 1)
@@ -95,6 +99,16 @@ def stop_at_once(number: int, frame: object = None) -> NoReturn:
     os._exit(128 + number)
 
 
+def _keep_freed_memory() -> None:
+    """glibc hands each batch's buffers back to the system, and faulting them in again is slow."""
+    import ctypes
+
+    trim_threshold, mmap_threshold = -1, -3
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(trim_threshold, 64 << 20)
+        mallopt(mmap_threshold, 8 << 20)
+
+
 def main() -> NoReturn:
     for number in STOP_SIGNALS:
         # Under nohup, a hang-up stays ignored.
@@ -104,6 +118,7 @@ def main() -> NoReturn:
     gc.set_threshold(1_000_000)
     # No kernel calls BLAS, and its idle threads would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _keep_freed_memory()
     status = _status(sys.argv[1:])
     try:
         sys.stderr.flush()

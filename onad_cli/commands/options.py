@@ -20,7 +20,9 @@ def option(text: str, panel: str | None = None, *names: str, **more: Any) -> Any
 
 Files = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[FILE]...", help="Input files. None, or -, is stdin.", show_default=False),
+    typer.Argument(
+        metavar="[FILE]...", help="Input files. None, or -, is stdin.", show_default=False
+    ),
 ]
 ConfigName = Annotated[
     str | None, option("A YAML file, or a shipped config's name.", None, "-c", "--config")
@@ -30,12 +32,15 @@ Frozen = Annotated[bool, option("Do not learn; the state is only read.", None, "
 Quiet = Annotated[bool, option("No progress and no summary.", None, "-q", "--quiet")]
 AsJson = Annotated[bool, option("Print JSON.", None, "--json")]
 Force = Annotated[bool, option("Replace an existing model.", None, "--force")]
-Prefix = Annotated[str, option("What onad's own fields start with. Default: onad_", None, "--prefix")]
+Prefix = Annotated[
+    str, option("What onad's own fields start with. Default: onad_", None, "--prefix")
+]
 Wait = Annotated[
     float, option("Wait this long for another run to release the state.", metavar="SECONDS", min=0)
 ]
 OutputFormat = Annotated[
-    str | None, option("jsonl, csv, tsv, parquet or table. Default: as the input.", metavar="FORMAT")
+    str | None,
+    option("jsonl, csv, tsv, parquet or table. Default: as the input.", metavar="FORMAT"),
 ]
 Windows = Annotated[
     str | None, option("Labels as time windows: a file of start,end rows.", _FIELDS, metavar="FILE")
@@ -57,7 +62,8 @@ class InputFlags:
     time: Annotated[str | None, option("The time field.", _FIELDS, metavar="FIELD")] = None
     label: Annotated[str | None, option("The label field.", _FIELDS, metavar="FIELD")] = None
     positive: Annotated[
-        str | None, option("The label of anomalies, if not 1, true or yes.", _FIELDS, metavar="VALUE")
+        str | None,
+        option("The label of anomalies, if not 1, true or yes.", _FIELDS, metavar="VALUE"),
     ] = None
     format: Annotated[
         str | None, option("jsonl, csv, tsv, lines or parquet. Default: detected.", _READING)
@@ -80,7 +86,9 @@ class InputFlags:
     def request(self, config: str | None) -> Request:
         flags = {name: value for name, value in vars(self).items() if value is not None}
         for name in flags.keys() & _NAME_LISTS:
-            flags[name] = [n.strip() for names in flags[name] for n in names.split(",") if n.strip()]
+            flags[name] = [
+                n.strip() for names in flags[name] for n in names.split(",") if n.strip()
+            ]
         return Request(read_config(config) if config else None, flags)
 
 

@@ -36,7 +36,9 @@ class RunFlags:
     ] = False
     checkpoint_every: Annotated[
         str,
-        option("Save this often: 30s, 5m, or a number of records. Default: 1m", _CRON, metavar="SPAN"),
+        option(
+            "Save this often: 30s, 5m, or a number of records. Default: 1m", _CRON, metavar="SPAN"
+        ),
     ] = "1m"
     metrics: Annotated[
         str | None, option("Write Prometheus metrics at each checkpoint.", _CRON, metavar="FILE")

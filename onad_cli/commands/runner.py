@@ -45,7 +45,9 @@ class Runner:
         if plan.new_only:
             from onad_cli.state.rotation import Tracker
 
-            self._tracker = Tracker(intake.files, model.cursors, intake.settings.encoding, self._say)
+            self._tracker = Tracker(
+                intake.files, model.cursors, intake.settings.encoding, self._say
+            )
         sink = intake.appender(plan.output) or Sink(1, "stdout")
         intake.terminal.shares_screen = os.isatty(sink.descriptor)
         if plan.output_format == "parquet" and (sink.first_bytes() or os.isatty(sink.descriptor)):
@@ -118,7 +120,9 @@ class Runner:
         if bad := self._intake.report(records):
             self._model.counters["bad_records"] += bad
         if self._writer:
-            chosen = {"anomalies": results.anomaly, "alerts": results.alert}.get(self._plan.only or "")
+            chosen = {"anomalies": results.anomaly, "alerts": results.alert}.get(
+                self._plan.only or ""
+            )
             rows = np.arange(len(records)) if chosen is None else np.flatnonzero(chosen)
             self._outlet.put(partial(self._writer.encode, records, results, rows), len(rows))
         if self._tracker:

@@ -39,4 +39,6 @@ def stages(
     screen.print(f"{name} ({stage['kind']}; takes {', '.join(stage['takes'])})", style="bold")
     screen.print("\n\n".join([stage["summary"], *stage["details"], ""]), end="")
     columns = ("name", "type", "default", "description")
-    screen.print(table(("option", *columns[1:]), ([o[c] for c in columns] for o in stage["options"])))
+    screen.print(
+        table(("option", *columns[1:]), ([o[c] for c in columns] for o in stage["options"]))
+    )

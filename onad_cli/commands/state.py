@@ -43,14 +43,18 @@ def show(
         return
     screen, models = console(), content.pop("models")
     content |= content.pop("counters")
-    content["features"] = listing(content["features"], 100) if model.pipeline else "not yet resolved"
+    content["features"] = (
+        listing(content["features"], 100) if model.pipeline else "not yet resolved"
+    )
     content["keys"] = f"{len(names):,}: {listing(names)}" if content["group_by"] else None
     facts = [(name.replace("_", " "), value) for name, value in content.items() if value]
     screen.print(table(None, facts))
     for each in models:
         for stage, features in each["stages"].items():
             title = f"{stage} for {figure(each['key'])}" if each["key"] else stage
-            screen.print(f"\n{printable(title)}{' (in warm-up)' * each['warming_up']}", style="bold")
+            screen.print(
+                f"\n{printable(title)}{' (in warm-up)' * each['warming_up']}", style="bold"
+            )
             columns = list(dict.fromkeys(name for row in features.values() for name in row))
             rows = [(name, *map(row.get, columns)) for name, row in features.items()]
             screen.print(table(("", *columns), rows))
@@ -118,13 +122,17 @@ def diff(before: State, after: State, as_json: options.AsJson = False) -> None:
         (name, f"{figure(pair['before'])} -> {figure(pair['after'])}")
         for name, pair in (content["settings"] | {"records": content["records"]}).items()
     ]
-    facts += [(n.replace("_", " "), content[n]) for n in ("keys_added", "keys_removed") if content[n]]
+    facts += [
+        (n.replace("_", " "), content[n]) for n in ("keys_added", "keys_removed") if content[n]
+    ]
     screen, changes = console(), content["changes"]
     screen.print(table(None, facts), "", sep="\n")
     if not changes:
         screen.print("no learned value moved")
         return
     columns = [name for name in changes[0] if name != "key" or changes[0]["key"]]
-    screen.print(table(columns, ([row[name] for name in columns] for row in changes[:_CHANGES_SHOWN])))
+    screen.print(
+        table(columns, ([row[name] for name in columns] for row in changes[:_CHANGES_SHOWN]))
+    )
     if len(changes) > _CHANGES_SHOWN:
         screen.print(f"{len(changes) - _CHANGES_SHOWN:,} smaller changes: see --json")

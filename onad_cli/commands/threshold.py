@@ -38,7 +38,9 @@ def _amount(text: str, *names: str, most: float = 1e100) -> Any:
 
 @dataclass
 class Goal:
-    objective: Annotated[str | None, option("f1 (default), fbeta, mcc, cost or recall.", _GOAL)] = None
+    objective: Annotated[str | None, option("f1 (default), fbeta, mcc, cost or recall.", _GOAL)] = (
+        None
+    )
     beta: Annotated[float | None, _amount("fbeta: the weight of recall against precision.")] = None
     miss_cost: Annotated[float | None, _amount("cost: of each missed anomaly.")] = None
     false_alarm_cost: Annotated[float | None, _amount("cost: of each false alarm.")] = None
@@ -60,7 +62,9 @@ class Goal:
         if asked is not None and asked not in OBJECTIVES:
             raise UsageError(f"unknown --objective '{asked}' {suggest(asked, OBJECTIVES)}")
         limits = given.keys() & {"max_false_alarm_rate", "min_precision"}
-        implied = {"fbeta" if name == "beta" else "cost" for name in given.keys() - limits - {"rate"}}
+        implied = {
+            "fbeta" if name == "beta" else "cost" for name in given.keys() - limits - {"rate"}
+        }
         if len(names := implied | ({asked} if asked else set())) > 1:
             raise UsageError(f"choose one objective, not {' and '.join(sorted(names))}")
         name = names.pop() if names else "recall" if limits else "f1"

@@ -62,7 +62,11 @@ def reconcile(
     differences: list[str] = []
     for name in fixed:
         value = now_flags.get(name, now.get("input", {}).get(name))
-        accepted = (was.get("input", {}).get(name), was_flags.get(name, ()), resolved["input"][name])
+        accepted = (
+            was.get("input", {}).get(name),
+            was_flags.get(name, ()),
+            resolved["input"][name],
+        )
         if value not in accepted:
             differences += _differences(f"input.{name}", resolved["input"][name], value)
     for name in _MODEL_SECTIONS:

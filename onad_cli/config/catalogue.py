@@ -67,7 +67,9 @@ def describe_stage(family: str, stage: type[Stage]) -> dict[str, Any]:
 
 def json_schema() -> dict[str, Any]:
     """For editors. It describes values as YAML types them; onad itself is more lenient."""
-    definitions: dict[str, Any] = {family: {"anyOf": [{"enum": stage_names(family)}]} for family in BUILT_IN}
+    definitions: dict[str, Any] = {
+        family: {"anyOf": [{"enum": stage_names(family)}]} for family in BUILT_IN
+    }
 
     def schema_of(kind: type) -> dict[str, Any]:
         (reference,), parts = msgspec.json.schema_components(
@@ -81,6 +83,8 @@ def json_schema() -> dict[str, Any]:
         options = {"anyOf": [schema_of(stage.Options), {"type": "null"}]}
         options |= {"description": describe_stage(family, stage)["summary"]}
         entry = {"properties": {stage.name: options}, "required": [stage.name]}
-        definitions[family]["anyOf"].append({"type": "object", "additionalProperties": False} | entry)
+        definitions[family]["anyOf"].append(
+            {"type": "object", "additionalProperties": False} | entry
+        )
     header = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return header | schema_of(Config) | {"title": "onad config", "$defs": definitions}

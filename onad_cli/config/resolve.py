@@ -69,7 +69,9 @@ def _with_features(settings: Input, kinds: dict[str, Kind]) -> Input:
 
 
 def missing_field(name: str, role: str, fields: list[str]) -> UsageError:
-    return UsageError(f"{role} '{name}' is not in the input {suggest(name, fields, 'fields found')}")
+    return UsageError(
+        f"{role} '{name}' is not in the input {suggest(name, fields, 'fields found')}"
+    )
 
 
 def _with_roles(settings: Input, census: Census) -> Input:
@@ -175,7 +177,9 @@ def _feature_kinds(
         for name in chosen
         if name not in ignored
     }
-    if not any(name in census.fields and census.fields[name].content != "nothing" for name in kinds):
+    if not any(
+        name in census.fields and census.fields[name].content != "nothing" for name in kinds
+    ):
         way = "name some with --features, or for plain log lines use --format lines"
         raise UsageError(f"no usable feature among the fields found ({listing(fields)}): {way}")
     return kinds
@@ -187,6 +191,11 @@ def _expand(pattern: str, role: str, census: Census, spoken_for: set[str]) -> li
     if names := matching(pattern, fields):
         return names
     is_typo = nearest(pattern, [name for name in fields if name not in spoken_for])
-    if census.has_fixed_fields or is_glob(pattern) or is_typo or (role == "feature" and not spoken_for):
+    if (
+        census.has_fixed_fields
+        or is_glob(pattern)
+        or is_typo
+        or (role == "feature" and not spoken_for)
+    ):
         raise missing_field(pattern, role, fields)
     return [pattern]

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import field
 
-from onad_cli.config.values import Names, Options, Size, Span, doc
+from onad_cli.config.values import Deviation, Names, Options, Size, Span, doc
 from onad_cli.stages.registry import DetectorChoice, TransformerChoice
 
 DEFAULT_FALSE_ALARM_RATE = 1e-4
@@ -66,14 +66,8 @@ class FieldRule(Options, frozen=True, kw_only=True):
         Literal["both", "up", "down"], doc("The side of the expected value that counts.")
     ] = "both"
     min_deviation: Annotated[
-        Annotated[str, doc("", pattern=r"^\d*\.?\d+([eE][-+]?\d+)? ?%?$")] | float,
-        doc("The smallest distance from it that counts: 5, or 20% of the expected value."),
-    ] = 0.0
-
-    def deviation(self) -> tuple[float, bool]:
-        """The amount, and whether it is a share of the expected value."""
-        text = str(self.min_deviation)
-        return (float(text[:-1]) / 100, True) if text.endswith("%") else (float(text), False)
+        Deviation, doc("The smallest distance from it that counts: 5, or 20% of that value.")
+    ] = Deviation(0.0)
 
 
 class Threshold(FieldRule, frozen=True, kw_only=True):
@@ -126,7 +120,7 @@ class Drift(Options, frozen=True, kw_only=True):
 
 class Limits(Options, frozen=True, kw_only=True):
     keys: Annotated[int, doc("Past this many keys, the longest unseen is dropped.", ge=1)] = 100_000
-    memory: Annotated[Size, doc("The budget for the models of all keys.")] = Size(1 << 30)
+    memory: Annotated[Size, doc("The budget for the models of all keys.")] = Size(1, "GB")
 
 
 class Config(Options, frozen=True, kw_only=True):

@@ -1,16 +1,14 @@
 """Types of config values, and their validation by msgspec."""
 
 import re
-from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import msgspec
 
 from onad_cli.errors import suggest
 
 Section = TypeVar("Section")
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-_BYTES = {"": 1, "B": 1, "KB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30, "TB": 1 << 40}
+_QUANTITY = re.compile(r"(\d{1,20}(?:\.\d*)?(?:[eE][-+]?\d{1,2})?) ?([a-zA-Z%]*)")
 _LOCATION = re.compile(r" - at (?:`key` in )?`\$([^`]*)`")
 
 
@@ -59,55 +57,48 @@ class Names(tuple[str, ...], Value):
         return {"title": "names", "anyOf": [name, {"type": "array", "items": name}]}
 
 
-@dataclass(frozen=True)
-class _Quantity:
-    amount: float
-    unit: str
+class _Quantity(Value):
+    """A number that is not negative, with one of the class's units."""
 
-    @staticmethod
-    def split(raw: Any) -> "_Quantity | None":
-        found = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d{1,2})?) ?([a-zA-Z]*)", str(raw).strip())
-        return _Quantity(float(found[1]), found[2]) if found else None
-
-
-class Span(Value):
-    """A number of records, or a duration such as `30m`."""
+    units: ClassVar[dict[str, float]]
+    wanted: ClassVar[str]
 
     def __init__(self, amount: float, unit: str = "") -> None:
         self.amount, self.unit = amount, unit
 
     @classmethod
     def parse(cls, raw: Any) -> Self:
-        found = _Quantity.split(raw)
-        if not found or (found.unit not in _SECONDS and (found.unit or found.amount % 1)):
-            raise ValueError("Expected a number of records, or a duration such as 90s, 30m or 2h")
-        return cls(found.amount, found.unit)
+        found = _QUANTITY.fullmatch(str(raw).strip())
+        if not found or found[2] not in cls.units:
+            raise ValueError(f"Expected {cls.wanted}")
+        return cls(float(found[1]), found[2])
+
+    @property
+    def scaled(self) -> float:
+        return self.amount * self.units[self.unit]
+
+    def plain(self) -> float | str:
+        amount = int(self.amount) if self.amount % 1 == 0 and self.amount < 1e15 else self.amount
+        return f"{amount}{self.unit}" if self.unit else amount
+
+
+class Span(_Quantity):
+    units: ClassVar = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+    wanted = "a number of records, or a duration such as 90s, 30m or 2h"
 
     @property
     def seconds(self) -> float | None:
-        return self.amount * _SECONDS[self.unit] if self.unit else None
-
-    def plain(self) -> int | str:
-        return f"{self.amount:.12g}{self.unit}" if self.unit else int(self.amount)
+        return self.scaled if self.unit else None
 
 
-class Size(Value):
-    """An amount of memory such as `512MB`."""
+class Size(_Quantity):
+    units: ClassVar = {"": 1, "KB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30, "TB": 1 << 40}
+    wanted = "a size such as 512MB or 2GB"
 
-    def __init__(self, size: int) -> None:
-        self.bytes = size
 
-    @classmethod
-    def parse(cls, raw: Any) -> Self:
-        found = _Quantity.split(raw)
-        unit = found.unit.upper().replace("IB", "B") if found else None
-        if not found or unit not in _BYTES:
-            raise ValueError("Expected a size such as 512MB or 2GB")
-        return cls(int(found.amount * _BYTES[unit]))
-
-    def plain(self) -> str:
-        unit = next(u for u in reversed(_BYTES) if self.bytes % _BYTES[u] == 0)
-        return f"{self.bytes // _BYTES[unit]}{unit}"
+class Deviation(_Quantity):
+    units: ClassVar = {"": 1, "%": 0.01}
+    wanted = "an amount such as 5, or a share such as 20%"
 
 
 class InvalidError(ValueError):

@@ -23,8 +23,12 @@ class Confusion(NamedTuple):
 
     @classmethod
     def of(cls, truth: Flags, flagged: Flags) -> "Confusion":
-        caught, positives, flags = (int(np.count_nonzero(a)) for a in (truth & flagged, truth, flagged))
-        return cls(caught, flags - caught, positives - caught, len(truth) - flags - positives + caught)
+        caught, positives, flags = (
+            int(np.count_nonzero(a)) for a in (truth & flagged, truth, flagged)
+        )
+        return cls(
+            caught, flags - caught, positives - caught, len(truth) - flags - positives + caught
+        )
 
     @property
     def precision(self) -> Any:

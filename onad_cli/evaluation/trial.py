@@ -33,7 +33,10 @@ class Trial:
         self._seconds += time.perf_counter() - Kernel.first_call_seconds - started
         for records, results in done:
             if len(records):
-                times, keys = self._truth.times(records), keys_of(records, self._model.config.input.group_by)
+                times, keys = (
+                    self._truth.times(records),
+                    keys_of(records, self._model.config.input.group_by),
+                )
                 decisions = (results.score, results.anomaly, results.alert)
                 self._parts.append((self._truth.labels(records), *decisions, keys, times))
 

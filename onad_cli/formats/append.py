@@ -95,4 +95,6 @@ def append_fields(
     size = int(spans.stop[-1] - spans.start[0]) + len(numbers) + len(pieces.data)
     out = np.empty(size + rows * sum(map(len, fixed)), np.uint8)
     edges = np.append(0, pieces.end)
-    return out.data[: _append(spans, numbers, commas, pieces.data, edges, tails, layout.is_json, out)]
+    return out.data[
+        : _append(spans, numbers, commas, pieces.data, edges, tails, layout.is_json, out)
+    ]

@@ -89,7 +89,9 @@ class CsvFramer:
         self.dialect = dialect
         self._decimal = decimal or (EITHER if dialect.separator == ord(";") else decimal)
         header = dialect.header and csv_scan.split_cells(dialect.header, dialect.separator)
-        self._marks = csv_scan.header_marks([c.encode() for c in header.strings()] if header else [])
+        self._marks = csv_scan.header_marks(
+            [c.encode() for c in header.strings()] if header else []
+        )
 
     def frame(
         self, data: bytes, origin: Position, final: bool

@@ -21,7 +21,7 @@ _SEPARATORS = b"\t;|,"
 _COMMA, _SEMICOLON = b",;"
 _MOST_TITLE_LINES = 64
 _JSON_START = re.compile(rb'\s*(\{\s*["}]|\[\s*([-\d"\[{]|true|false|null|NaN).*\]\s*$)')
-_JSON_DOCUMENT = re.compile(rb'\s*(\{|\[\s*[\[{].*|\[)\s*$')
+_JSON_DOCUMENT = re.compile(rb"\s*(\{|\[\s*[\[{].*|\[)\s*$")
 _TIME_START = re.compile(r"\[?\d{1,4}[-/.:]\w{1,3}[-/.:]\d")
 _NOT_TEXT = {
     b"PK\x03\x04": "is a workbook or a zip file: save it as CSV",

@@ -70,7 +70,9 @@ class ObjectColumns:
         for kind in (dict, list, None):
             if kind is None and types - {dict, list, _NOTHING}:
                 chosen = [type(value) not in (dict, list) for value in values]
-                scalars = [v if type(v) in _SCALARS else _plain(v) for v in compress(values, chosen)]
+                scalars = [
+                    v if type(v) in _SCALARS else _plain(v) for v in compress(values, chosen)
+                ]
                 part = self._gather(rows[chosen], scalars, name, depth)
             elif kind in types:
                 chosen = [type(value) is kind for value in values] if len(types) > 1 else []

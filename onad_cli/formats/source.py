@@ -31,7 +31,9 @@ class Resume:
 class Source:
     def __init__(self, path: str, encoding: str | None = None) -> None:
         self.name = "stdin" if path == STDIN else path
-        self.file = cast(BinaryIO, open(0 if path == STDIN else path, "rb", 0, closefd=path != STDIN))  # noqa: SIM115
+        self.file = cast(
+            BinaryIO, open(0 if path == STDIN else path, "rb", 0, closefd=path != STDIN)
+        )
         self.status = os.fstat(self.file.fileno())
         self.is_regular = stat.S_ISREG(self.status.st_mode)
         self.resume: Resume | None = None

@@ -107,7 +107,9 @@ def _parse(data: Bytes, start: Ints, end: Ints, tokens: Ints, out: Floats, statu
             elif unit == 3600 and ((before == _PLUS) | (before == _MINUS)):
                 sign, zoned, unit = (1 if before == _MINUS else -1), True, 60
                 is_packed = tokens[token, _DIGITS] == 4
-                clock += sign * (value // 100 * 3600 + value % 100 * 60 if is_packed else value * 3600)
+                clock += sign * (
+                    value // 100 * 3600 + value % 100 * 60 if is_packed else value * 3600
+                )
             elif unit == 60 and before == _COLON:
                 clock, unit = clock + sign * value * 60, 0
             else:

@@ -90,10 +90,14 @@ class _LineWriter(Writer):
             columns = (places, odd, results.anomaly[odd], results.alert[odd], results.drift[odd])
             special = {
                 place: self.tail(anomaly, alert, results.why.get(row), drift)
-                for place, row, anomaly, alert, drift in zip(*(c.tolist() for c in columns), strict=True)
+                for place, row, anomaly, alert, drift in zip(
+                    *(c.tolist() for c in columns), strict=True
+                )
             }
         usual = self.tail(False, False, None, False)
-        return append_fields(spans, results.score[rows], results.p[rows], self.layout, usual, special)
+        return append_fields(
+            spans, results.score[rows], results.p[rows], self.layout, usual, special
+        )
 
 
 def _own_spans(records: Records, rows: Ints) -> Spans:
@@ -146,7 +150,9 @@ class CsvWriter(_LineWriter):
         if self.style.earlier:
             self._columns = self._earlier_columns()
             return b""
-        names = [csv_cell(name, self.separator, guard=not dialect).encode() for name in self._columns]
+        names = [
+            csv_cell(name, self.separator, guard=not dialect).encode() for name in self._columns
+        ]
         if dialect and dialect.header and dialect.separator == mark[0]:
             names = [dialect.header]
         ours = [csv_cell(name, self.separator).encode() for name in self.style.names]
@@ -166,7 +172,9 @@ class CsvWriter(_LineWriter):
         header = self._begin(records) if self._columns is None else b""
         if not len(rows):
             return [header]
-        is_same = isinstance(records, CsvRecords) and chr(records.dialect.separator) == self.separator
+        is_same = (
+            isinstance(records, CsvRecords) and chr(records.dialect.separator) == self.separator
+        )
         if is_same and _folded(records.fields) == _folded(self._columns or ()):
             spans = _own_spans(records, rows)
         else:
@@ -179,9 +187,13 @@ class CsvWriter(_LineWriter):
         present = set(records.fields)
         names = [n if n in present or not is_csv else by_folded.get(folded(n), n) for n in columns]
         if extra := sorted(present - set(names) - self._dropped):
-            problem = f"{records.origin.source} has fields that the CSV header lacks: {listing(extra)}"
+            problem = (
+                f"{records.origin.source} has fields that the CSV header lacks: {listing(extra)}"
+            )
             if is_csv:
-                raise UsageError(f"{problem}; score it in a run of its own, or use --output-format jsonl")
+                raise UsageError(
+                    f"{problem}; score it in a run of its own, or use --output-format jsonl"
+                )
             self._dropped.update(extra[:1000])
             self.style.notify(f"{problem}; they are left out, which --output-format jsonl avoids")
         cells: list[Any] = []

@@ -30,7 +30,10 @@ def plot(series: Sequence[Series], rows: int, bottom: float, top: float, margin:
     levels = np.arange(height)[::-1, None]
     for low, high, style in series:
         with np.errstate(all="ignore"):
-            span = [np.round((v / 2 - bottom / 2) / ((top / 2 - bottom / 2) or 1) * (height - 1)) for v in (low, high)]
+            span = [
+                np.round((v / 2 - bottom / 2) / ((top / 2 - bottom / 2) or 1) * (height - 1))
+                for v in (low, high)
+            ]
         dots = ((levels >= span[0]) & (levels <= span[1]))[:, : 2 * width]
         own = (dots.reshape(rows, 4, width, 2) * _DOTS[None, :, None, :]).sum(axis=(1, 3))
         codes, styles = np.where(own > 0, own, codes), np.where(own > 0, style, styles)

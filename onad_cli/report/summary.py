@@ -31,7 +31,12 @@ class Summary:
 
     def print(self, seconds: float) -> None:
         counts = self._counters - self._before
-        names = ["records", "anomalies", "alerts", *(n for n in ("bad_records", "drifts") if counts[n])]
+        names = [
+            "records",
+            "anomalies",
+            "alerts",
+            *(n for n in ("bad_records", "drifts") if counts[n]),
+        ]
         totals = ", ".join(f"{counts[name]:,} {name.replace('_', ' ')}" for name in names)
         screen = console(stderr=True)
         speed = f"{seconds:.1f} s ({counts['records'] / seconds:,.0f} records/s)"

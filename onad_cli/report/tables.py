@@ -43,7 +43,9 @@ def table(header: Sequence[str] | None, rows: Iterable[Sequence[Any]]) -> Any:
     result = Table(box=None, show_header=header is not None, pad_edge=False, header_style="bold")
     for at, name in enumerate(header or [""] * len(rows[0])):
         is_numeric = header and all(isinstance(row[at], int | float | None) for row in rows)
-        result.add_column(Text(printable(name)), justify="right" if is_numeric else "left", overflow="fold")
+        result.add_column(
+            Text(printable(name)), justify="right" if is_numeric else "left", overflow="fold"
+        )
     for row in rows:
         result.add_row(*(Text(figure(cell)) for cell in row))
     return result

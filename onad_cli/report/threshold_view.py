@@ -17,7 +17,9 @@ def show_threshold(result: dict[str, Any], ranking: Ranking | None) -> None:
     screen = console()
     density = f" (density below {result['density']:.6g})" if result.get("density") else ""
     screen.print(f"threshold: score above {result['threshold']!r}{density}", style="bold")
-    skipped = f"; {result['skipped']:,} with no score or label left out" if result["skipped"] else ""
+    skipped = (
+        f"; {result['skipped']:,} with no score or label left out" if result["skipped"] else ""
+    )
     screen.print(f"flags {result['flagged']:,} of {result['records']:,} records{skipped}")
     if ranking is None:
         return

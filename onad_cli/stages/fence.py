@@ -1,8 +1,8 @@
 """What a stage may learn from a row: the row, with absurd values pulled back to the known range.
 
-Each column has a range of values believed so far. A value within two widths of it is believed, and
+Each column has a range of values believed so far. A value within one width of it is believed, and
 widens it. One further out is learned as the range's edge, unless such values keep coming: then
-each of them triples the range, so a lasting shift is followed within a few records.
+each of them doubles the range, so a lasting shift is followed within a few records.
 """
 
 import math
@@ -16,12 +16,12 @@ from onad_cli.numerics.jit import kernel
 from onad_cli.state.keyed import Keyed, amounts, floats
 
 LARGEST_LEARNED = 1e100
-_REACH = 2.0
 _FLAT = 1e-13
 _STRIKES = 2.5
 _STRIKE_DECAY = 0.99
 _SHRINK = 1e-4
 _WARM_UP_TRIM = 2
+_WARM_UP_REACH = 2.5
 
 
 class Model(NamedTuple):
@@ -45,7 +45,7 @@ def _bound(m: Model, slot: Ints, values: Floats, learn: Flags, fitting: bool, ou
                 if math.isnan(low):
                     low = high = value
                 excess = max(low - value, value - high)
-                reach = max(_REACH * (high - low), _FLAT * abs(high))
+                reach = max(high - low, _FLAT * abs(high))
                 strikes = m.strikes[key, column] * _STRIKE_DECAY
                 if excess > reach and not fitting:
                     strikes += 1.0
@@ -76,14 +76,19 @@ class Fence(Keyed):
         )
 
     def start(self, slot: Ints, values: Floats) -> None:
-        """Believe the middle of each key's warm-up rows, which come key after key."""
+        """Believe what lies near the middle of the warm-up rows, which come key after key."""
         keys = slot[::WARM_UP]
         ordered = np.sort(values.reshape(len(keys), WARM_UP, values.shape[1]), axis=1)
         ordered = ordered.clip(-LARGEST_LEARNED, LARGEST_LEARNED)
         last = np.maximum((~np.isnan(ordered)).sum(axis=1, keepdims=True) - 1, 0)
         trim = np.minimum(_WARM_UP_TRIM, last // 2)
-        self.model.low[keys] = np.take_along_axis(ordered, trim, axis=1)[:, 0]
-        self.model.high[keys] = np.take_along_axis(ordered, last - trim, axis=1)[:, 0]
+        low, high = (np.take_along_axis(ordered, at, axis=1) for at in (trim, last - trim))
+        reach = _WARM_UP_REACH * (high - low)
+        near = np.where((ordered >= low - reach) & (ordered <= high + reach), ordered, np.nan)
+        self.model.low[keys], self.model.high[keys] = (
+            np.fmin.reduce(near, 1),
+            np.fmax.reduce(near, 1),
+        )
 
     def bound(self, slot: Ints, values: Floats, learn: Flags, fitting: bool) -> Floats:
         bounded = np.empty_like(values)

@@ -25,7 +25,8 @@ _DRAWN_ROWS = 20_000
 
 class _File(msgspec.Struct):
     mu_vector: Annotated[
-        list[Annotated[float, doc("", ge=-1e100, le=1e100)]], doc("", min_length=1, max_length=COLUMNS)
+        list[Annotated[float, doc("", ge=-1e100, le=1e100)]],
+        doc("", min_length=1, max_length=COLUMNS),
     ]
     sigma_squared_vector: list[Annotated[float, doc("", ge=0, le=1e200)]]
     threshold: Annotated[float, doc("", ge=0, le=1e308)]
@@ -38,7 +39,9 @@ def from_magnifier(text: bytes, source: str, features: Sequence[str]) -> Model:
     try:
         raw = load_yaml(text)
         # Ruby writes symbols as `:mu_vector:`.
-        raw = {key.lstrip(":"): value for key, value in raw.items()} if isinstance(raw, dict) else raw
+        raw = (
+            {key.lstrip(":"): value for key, value in raw.items()} if isinstance(raw, dict) else raw
+        )
         file = validate(raw, _File)
     except YamlError as error:
         raise OnadError(f"{source}, {error}") from None
@@ -80,18 +83,27 @@ def _calibrate(pipeline: Pipeline) -> None:
     fence = chain.detector.fence
     assert fence
     fence.bound(batch.slot, batch.values, batch.active, fitting=True)
-    chain.calibration.probabilities(batch.slot, chain.detector.judge(batch, FROZEN).evidence, batch.active)
+    chain.calibration.probabilities(
+        batch.slot, chain.detector.judge(batch, FROZEN).evidence, batch.active
+    )
     chain.calibration.settle(batch.slot[:1])
 
 
 def to_magnifier(model: Model) -> bytes:
     pipeline, config = model.pipeline, model.config
-    if not pipeline or config.transformers or config.input.group_by or config.detector.name != "gaussian":
+    if (
+        not pipeline
+        or config.transformers
+        or config.input.group_by
+        or config.detector.name != "gaussian"
+    ):
         problem = "Magnifier's format holds one trained gaussian, with no transformers and no keys"
         raise UsageError(f"{problem}: fit with -c magnifier")
     cut = config.threshold.cut
     if cut is None or cut < -700:
-        raise UsageError("Magnifier's threshold is a density: set one with `onad threshold --write`")
+        raise UsageError(
+            "Magnifier's threshold is a density: set one with `onad threshold --write`"
+        )
     normals = pipeline.chain.detector.model
     content: dict[str, Any] = {
         "mu_vector": normals.mean[0].tolist(),

@@ -37,7 +37,9 @@ def overview(model: Model, slots: list[int]) -> dict[str, Any]:
         "threshold": ({"false_alarm_rate": rule.rate} if rule.cut is None else {}) | sparse(rule),
         "tuning": model.tuning,
         "counters": dict.fromkeys(COUNTERS, 0) | model.counters,
-        "cursors": {cursor.path: cursor.line - 1 for cursor in model.cursors if not cursor.is_backlog},
+        "cursors": {
+            cursor.path: cursor.line - 1 for cursor in model.cursors if not cursor.is_backlog
+        },
         "keys": len(pipeline.keys) if pipeline else 0,
         "models": [],
     }
@@ -82,7 +84,11 @@ def _changes(before: Summaries, after: Summaries) -> Iterator[dict[str, Any]]:
             earlier = before.get(stage, {}).get(feature, {})
             for name, value in figures.items():
                 old = earlier.get(name)
-                if name in _NOT_COMPARED or not isinstance(old, int | float) or not abs(value - old) > 0:
+                if (
+                    name in _NOT_COMPARED
+                    or not isinstance(old, int | float)
+                    or not abs(value - old) > 0
+                ):
                     continue
                 spread = earlier.get("spread") if name in _LOCATIONS else None
                 unit = max(abs(old), 1.0) if spread is None else max(spread, 1e-12 * abs(old), 1e-8)

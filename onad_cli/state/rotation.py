@@ -128,7 +128,9 @@ class Tracker:
                     return files
             except FileNotFoundError:
                 if missing := [log for log in logs if not Path(log).parent.is_dir()]:
-                    raise OnadError(f"cannot read {missing[0]}: No such file or directory") from None
+                    raise OnadError(
+                        f"cannot read {missing[0]}: No such file or directory"
+                    ) from None
             for file in files:
                 file.source.close()
         raise OnadError("the input files keep being renamed: try again")
@@ -150,7 +152,11 @@ class Tracker:
                 if not cursor.offset and file.path != cursor.path:
                     continue
                 if position := cursor.locate(file.source, file.head, file.stamp):
-                    file.cursor, file.position, file.is_backlog = cursor, position, cursor.is_backlog
+                    file.cursor, file.position, file.is_backlog = (
+                        cursor,
+                        position,
+                        cursor.is_backlog,
+                    )
                     break
             else:
                 if cursor.log not in logs:

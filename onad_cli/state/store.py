@@ -68,7 +68,9 @@ class Store:
                 pass
             os.close(self._lock)
         since = time.strftime("%Y-%m-%d %H:%M:%S")
-        holder = f"pid {os.getpid()} on {os.uname().nodename} ({Path(sys.argv[0]).name}, since {since})"
+        holder = (
+            f"pid {os.getpid()} on {os.uname().nodename} ({Path(sys.argv[0]).name}, since {since})"
+        )
         os.ftruncate(self._lock, 0)
         os.write(self._lock, holder.encode(errors="replace"))
         return True

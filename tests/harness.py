@@ -1,0 +1,180 @@
+"""Ways to drive onad from a test: as a real process, or in this one."""
+
+import csv
+import io
+import json
+import os
+import pty
+import select
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from onad_cli.config.load import Request, parse_config, read_config
+from onad_cli.config.settings import Input
+from onad_cli.fitting import fit_model
+from onad_cli.formats.columnar import object_records
+from onad_cli.formats.framing import Framer
+from onad_cli.formats.writers import Style, writer_for
+from onad_cli.model import Model
+from onad_cli.state import document
+from onad_cli.stream import Purpose, Stream
+
+ROOT = Path(__file__).parent.parent
+SAMPLES = ROOT / "sample_data"
+COMMAND = [sys.executable, "-m", "onad_cli"]
+OURS = ["onad_score", "onad_p", "onad_anomaly", "onad_alert", "onad_why"]
+GAUSSIAN = {"detector": "gaussian"}
+
+
+def environment(**more):
+    hidden = ("PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE")
+    return {k: v for k, v in os.environ.items() if k not in hidden} | more
+
+
+def onad(*words, input=b"", status=0, env=None, **more):
+    """Run the command and check its status. No input may ever end in a traceback."""
+    data = input.encode() if isinstance(input, str) else input
+    more.setdefault("stdout", subprocess.PIPE)
+    done = subprocess.run(
+        [*COMMAND, *map(str, words)],
+        input=data,
+        stderr=subprocess.PIPE,
+        env=environment(**(env or {})),
+        timeout=300,
+        **more,
+    )
+    done.err = done.stderr.decode()
+    done.out = (done.stdout or b"").decode(errors="replace")
+    assert "Traceback" not in done.err, done.err
+    assert done.returncode == status, done.err
+    return done
+
+
+def start(*words, **more):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | more
+    return subprocess.Popen([*COMMAND, *map(str, words)], env=environment(), bufsize=0, **pipes)
+
+
+def read_line(process):
+    assert select.select([process.stdout], [], [], 120)[0], "no output"
+    return process.stdout.readline()
+
+
+def on_terminal(*words, env=None, stdout=False):
+    """What the command shows on a terminal that is its stderr, and perhaps its stdout."""
+    ours, theirs = pty.openpty()
+    command = [*COMMAND, *map(str, words)]
+    variables = environment(TERM="xterm", COLUMNS="120", **(env or {}))
+    out = theirs if stdout else subprocess.DEVNULL
+    process = subprocess.Popen(command, stdout=out, stderr=theirs, env=variables)
+    os.close(theirs)
+    shown = b""
+    try:
+        while piece := os.read(ours, 65536):
+            shown += piece
+    except OSError:
+        pass
+    assert process.wait() == 0
+    return shown.decode()
+
+
+def save_config(folder, config, name="config.yaml"):
+    (folder / name).write_text(config if isinstance(config, str) else yaml.safe_dump(config))
+    return folder / name
+
+
+def jsonl(records):
+    return "".join(json.dumps(record) + "\n" for record in records).encode()
+
+
+def parse_jsonl(data):
+    return [json.loads(line) for line in data.splitlines()]
+
+
+def parse_csv(text, delimiter=","):
+    return list(csv.DictReader(io.StringIO(text, newline=""), delimiter=delimiter))
+
+
+def column(records, name):
+    return np.array([np.nan if r[name] in (None, "") else float(r[name]) for r in records])
+
+
+def table(values, **more):
+    """Records with the fields x0, x1... from an array, and more fields from lists."""
+    values = np.asarray(values, float).reshape(len(values), -1)
+    columns = {f"x{at}": each for at, each in enumerate(values.T.tolist())} | more
+    rows = zip(*columns.values(), strict=True)
+    return [{n: v for n, v in zip(columns, row, strict=True) if v == v} for row in rows]
+
+
+def noise(rows, columns=1, seed=0):
+    return np.random.default_rng(seed).normal(size=(rows, columns))
+
+
+def new_model(config=None, **flags):
+    parsed = read_config(config) if isinstance(config, str) else parse_config(config or {})
+    return Model.new(Request(parsed, flags))
+
+
+def reloaded(model):
+    return document.load(document.sealed(model), "state")
+
+
+class FakeSource:
+    name, resume, earlier_columns, has_ended = "input", None, (), False
+
+
+def blocks_of(pieces, settings=None):
+    """The blocks of records that a reader makes of bytes that arrive in these pieces."""
+    source = FakeSource()
+    framer = Framer(source, settings or Input())
+    for piece in [*pieces, None]:
+        source.has_ended = piece is None
+        for block in framer.feed(piece or b""):
+            yield block()
+
+
+def cut(data, sizes):
+    """Pieces of these sizes in turn, again and again."""
+    pieces, at = [], 0
+    while at < len(data):
+        size = sizes[len(pieces) % len(sizes)]
+        pieces.append(data[at : at + size])
+        at += size
+    return pieces
+
+
+def output_of(model, pieces, frozen=False, notices=None):
+    """The bytes that `onad run` prints."""
+    pieces = [pieces] if isinstance(pieces, bytes) else pieces
+    stream = Stream(model, ([] if notices is None else notices).append, Purpose(frozen=frozen))
+    writer, chunks = None, []
+    for records, results in stream.run(blocks_of(pieces, model.config.input)):
+        kind = "csv" if records.format == "csv" else "jsonl"
+        writer = writer or writer_for(kind, Style(has_drift=bool(model.config.drift)))
+        chunks += writer.encode(records, results, np.arange(len(records)))
+    return b"".join(chunks)
+
+
+def scored(config, records, frozen=False, notices=None):
+    """Output records, for a config or a model."""
+    model = config if isinstance(config, Model) else new_model(config)
+    return parse_jsonl(output_of(model, jsonl(records), frozen, notices))
+
+
+def scores(config, records, **more):
+    return column(scored(config, records, **more), "onad_score")
+
+
+def flagged(config, records, field="onad_anomaly", **more):
+    return [at for at, record in enumerate(scored(config, records, **more)) if record[field]]
+
+
+def fitted(config, records, **flags):
+    model = new_model(config, **flags)
+    fit_model(model, [object_records(records, "input")], print)
+    return reloaded(model)
