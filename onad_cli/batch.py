@@ -99,6 +99,3 @@ class Batch:
 
     def in_slots(self, slot: Ints) -> "Batch":
         return replace(self, slot=slot, keys=())
-
-    def words(self, name: str) -> Words:
-        return self.tokens[name] if name in self.tokens else Words.whole(self.texts[name])

@@ -19,6 +19,7 @@ from onad_cli.stages.chain import Chain
 from onad_cli.stages.detector import learnable
 from onad_cli.stages.idle import IDLE
 from onad_cli.stages.stage import FROZEN, LIVE, Lesson, Mode, Stage
+from onad_cli.stages.transformer import Transformer
 from onad_cli.stages.warm_up import WarmUp
 from onad_cli.state.keyed import Keyed
 from onad_cli.state.keys import UNKNOWN, Keys
@@ -58,6 +59,9 @@ class Pipeline(Keyed):
         self.chain = Chain(config.transformers, detector, self.columns, context_of(config.input))
         self.stages = [owner for _, owner in self.chain.walk() if isinstance(owner, Stage)]
         self.lookahead = next((t for t in self.chain.transformers[:1] if t.lookahead), None)
+        for stage in self.stages:
+            if isinstance(stage, Transformer) and stage.lookahead and stage is not self.lookahead:
+                raise stage.error("backward and linear must come first among the transformers")
         self._warms_up = scores or any(stage.learns for stage in self.chain.transformers)
         self.keys = self.adopt("keys", Keys(self, len(config.input.group_by)))
         self.warm_up = self.adopt("warm_up", WarmUp(self.columns, self.lookahead is not None))
@@ -148,7 +152,7 @@ class Pipeline(Keyed):
             judged = self.chain.judge(batch, mode)
             nothing = np.zeros(len(batch), np.bool_)
             self._explainer.reasons(batch, judged, nothing, learnable(batch, mode), mode)
-        self.chain.finish(lesson.slots, lesson.mode)
+        self.chain.finish(lesson)
 
     def _score(self, batch: Batch, rows: Ints, mode: Mode, results: Results) -> None:
         judged = self.chain.judge(batch, mode)
@@ -202,5 +206,6 @@ class Pipeline(Keyed):
         lesson = Lesson(in_slots, slots, replace(_TRAINING, fitting=True))
         self._train(lesson, np.minimum(records // 3, _MOST_UNSETTLED))
         # What the model is run on next need not follow on from the training data.
-        self.chain.rewind(slots)
+        for _, owner in self.chain.walk():
+            owner.clear(slots, only_history=True)
         records[slots] += WARM_UP

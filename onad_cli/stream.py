@@ -41,6 +41,7 @@ class Stream:
             )
         self.model, self._notify, self._purpose = model, notify, purpose
         self.scored_count = 0
+        self._drifts_to_name = 10
         self._waiting: list[Records] = []
         self._first_lines: list[int] = []
         self._latest: Records | None = None
@@ -51,7 +52,7 @@ class Stream:
     def _start(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
         self._watch = FieldWatch(self.model, self._notify)
-        self._lookahead = Lookahead(pipeline.lookahead)
+        self._lookahead = Lookahead[Records](pipeline.lookahead)
         self._replayed: Records | None = None
         settings = self.model.config.input
         self._decoder = Decoder(settings, pipeline.columns, pipeline.uses_time, pipeline.uses_label)
@@ -59,7 +60,7 @@ class Stream:
     def prepare(self, records: Records) -> None:
         """Do ahead of `feed`, on any thread, what does not depend on earlier records."""
         if self._decoder and len(records):
-            records.decoded = self._decoder, self._decoder.decode(records)
+            records.decoded = self._decoder.decode(records)
 
     def run(self, blocks: Iterable[Records]) -> Iterator[Scored]:
         for records in blocks:
@@ -71,15 +72,13 @@ class Stream:
         if self._decoder:
             yield from self._score(records)
             return
-        model, wanted = self.model, WARM_UP - len(self.model.first_records)
-        self._latest = records if len(records) else self._latest
+        wanted = WARM_UP - len(self.model.first_records)
         if len(records) > wanted:
             first, rest = records.split(wanted)
             yield from self.feed(first)
             yield from self.feed(rest)
             return
-        model.first_records += records.flat()
-        self._first_lines += records.lines.tolist()
+        self._take_first(records)
         self._waiting.append(records)
         if len(records) == wanted or (records.ends_input and self._purpose.features):
             yield from self._resolve()
@@ -87,6 +86,21 @@ class Stream:
             if records.ends_input:
                 self._rehearse()
             yield self._unscored(self._waiting.pop())
+
+    def survey(self, blocks: Iterable[Records]) -> Census | None:
+        """Read just the records that would resolve the config, and count what they hold."""
+        for records in filter(len, blocks):
+            self._take_first(records)
+            if len(self.model.first_records) == WARM_UP:
+                break
+        return self._census()[0] if self._latest else None
+
+    def _take_first(self, records: Records) -> None:
+        wanted = WARM_UP - len(self.model.first_records)
+        records = records.split(wanted)[0] if len(records) > wanted else records
+        self._latest = records if len(records) else self._latest
+        self.model.first_records += records.flat()
+        self._first_lines += records.lines.tolist()
 
     def finish(self, is_end: bool = True) -> Iterator[Scored]:
         """What was held back. `is_end` is False if a signal cut the input short."""
@@ -152,9 +166,7 @@ class Stream:
 
     def _score(self, records: Records) -> Iterator[Scored]:
         assert self._decoder
-        decoder, decoded = records.decoded or (None, None)
-        if decoder is not self._decoder:
-            decoded = self._decoder.decode(records)
+        decoded = records.decoded or self._decoder.decode(records)
         records.decoded = None
         self._watch.check(records, decoded)
         yield from self._process(self._lookahead.push(records, decoded.batch))
@@ -181,7 +193,7 @@ class Stream:
             counters["anomalies"] += len(results.why)
             counters["alerts"] += int(results.alert.sum())
         if pipeline.config.drift:
-            counters["drifts"] += int(results.drift.sum())
+            self._report_drift(records, results)
         if results.unknown_keys:
             message = "some records are not scored: the frozen model has not learned their key"
             self._watch.say_once("unknown keys", message)
@@ -190,3 +202,12 @@ class Stream:
             message = f"more than {len(pipeline.keys):,} keys: those longest unseen are dropped"
             self._watch.say_once("evictions", f"{message} (see limits.keys and limits.memory)")
         return Scored(records, results)
+
+    def _report_drift(self, records: Records, results: Results) -> None:
+        rows = np.flatnonzero(results.drift)
+        self.model.counters["drifts"] += len(rows)
+        for row in rows[: self._drifts_to_name].tolist():
+            keys = [records.text(name)[row] for name in self.model.config.input.group_by]
+            where = f"{records.origin.source}, line {records.lines[row]}"
+            self._notify(f"{where}: drift detected" + f" for {','.join(keys)}" * bool(keys))
+            self._drifts_to_name -= 1

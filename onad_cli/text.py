@@ -7,6 +7,8 @@ import numpy as np
 
 from onad_cli.numerics.arrays import Bytes, Ints, Selection
 from onad_cli.numerics.hashing import hash_spans
+from onad_cli.numerics.jit import kernel
+from onad_cli.numerics.vectors import copy
 
 
 def as_bytes(buffer: object) -> Bytes:
@@ -18,6 +20,14 @@ def as_bytes(buffer: object) -> Bytes:
 
 def pick(array: Ints, rows: Selection) -> Ints:
     return np.ascontiguousarray(array[rows])
+
+
+@kernel
+def _pack(data: Bytes, start: Ints, end: Ints, out: Bytes) -> None:
+    size = 0
+    for row in range(len(start)):
+        copy(data[start[row] : end[row]], out[size:])
+        size += end[row] - start[row]
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,10 +59,24 @@ class Text:
         return self.data[self.start[row] : self.end[row]].tobytes().decode(errors="replace")
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _restore, (self.data, self.start, self.end)
+        packed = self.packed()
+        return _restore, (packed.data, packed.start, packed.end)
 
     def take(self, rows: Selection) -> "Text":
         return Text(self.data, pick(self.start, rows), pick(self.end, rows))
+
+    def packed(self) -> "Text":
+        """The same strings, end to end in a buffer of their own."""
+        lengths = self.end - self.start
+        end = lengths.cumsum()
+        data = np.empty(int(lengths.sum()), np.uint8)
+        _pack(self.data, self.start, self.end, data)
+        return Text(as_bytes(data), end - lengths, end)
+
+    def replaced(self, rows: Ints, others: "Text") -> "Text":
+        start, end = self.start.copy(), self.end.copy()
+        start[rows], end[rows] = others.start + len(self.data), others.end + len(self.data)
+        return Text(as_bytes(np.concatenate([self.data, others.data])), start, end)
 
     def strings(self) -> list[str]:
         view = self.data.data

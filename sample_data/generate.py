@@ -89,7 +89,9 @@ def sensors(rng):
 def transactions(rng):
     """Card payments. The frauds are large, far from home, and of unusual kinds."""
     shops = {"grocery": 3.3, "fuel": 3.8, "restaurant": 3.2, "pharmacy": 2.7, "clothing": 4.0}
-    frauds = dict(zip((640, 1015, 1480, 1730, 2210, 2480, 2790), ["BR", "NG", "VN", "US", "TH", "MX", "KZ"]))
+    frauds = dict(
+        zip((640, 1015, 1480, 1730, 2210, 2480, 2790), ["BR", "NG", "VN", "US", "TH", "MX", "KZ"])
+    )
     seconds = rng.exponential(90, 3000).cumsum()
     for at in range(3000):
         shop = rng.choice(list(shops), p=[0.4, 0.2, 0.2, 0.1, 0.1])

@@ -12,6 +12,10 @@ from pathlib import Path
 
 import numpy as np
 import yaml
+from scipy.signal import lfilter
+
+from onad_cli.batch import Batch
+from onad_cli.config.census import Census
 
 from onad_cli.config.load import Request, parse_config, read_config
 from onad_cli.config.settings import Input
@@ -28,6 +32,14 @@ SAMPLES = ROOT / "sample_data"
 COMMAND = [sys.executable, "-m", "onad_cli"]
 OURS = ["onad_score", "onad_p", "onad_anomaly", "onad_alert", "onad_why"]
 GAUSSIAN = {"detector": "gaussian"}
+
+NOISES = {
+    "gaussian": lambda rng, shape: rng.normal(size=shape),
+    "lognormal": lambda rng, shape: rng.lognormal(size=shape),
+    "student": lambda rng, shape: rng.standard_t(3, shape),
+    "poisson": lambda rng, shape: rng.poisson(5, shape),
+    "autocorrelated": lambda rng, shape: lfilter([1], [1, -0.9], rng.normal(size=shape), axis=0),
+}
 
 
 def environment(**more):
@@ -178,3 +190,26 @@ def fitted(config, records, **flags):
     model = new_model(config, **flags)
     fit_model(model, [object_records(records, "input")], print)
     return reloaded(model)
+
+
+def timed(records):
+    return [record | {"time": 1_700_000_000 + 60 * at} for at, record in enumerate(records)]
+
+
+def run_array(config, values, times=None, fit_on=None):
+    """The pipeline's results on an array, a minute apart unless `times` is an array or False."""
+    model = config if isinstance(config, Model) else new_model(config)
+
+    def batch_of(rows):
+        batch = Batch.of(np.ascontiguousarray(np.asarray(rows, float).reshape(len(rows), -1)))
+        if times is not False:
+            batch.time = 60.0 * np.arange(len(rows)) if times is None else np.array(times)
+        return batch
+
+    batch, census = batch_of(values), Census(model.config.input)
+    first = table(noise(2, batch.values.shape[1]))
+    census.add(object_records(first if times is False else timed(first), "input"))
+    model.adopt(model.build(census), census)
+    if fit_on is not None:
+        model.pipeline.fit([batch_of(fit_on)].__iter__)
+    return model.pipeline.process(batch, frozen=fit_on is not None)

@@ -1,31 +1,70 @@
 """A config for every registered stage, and data that each can run on."""
 
 import numpy as np
+from harness import SAMPLES
 
 from onad_cli.config.load import shipped_configs
 from onad_cli.stages.registry import DETECTORS, TRANSFORMERS
 
 INPUT = {"time": "time", "label": "label"}
-# Only stages with required options, or that need another stage around them, are listed.
-OPTIONS = {}
-BEFORE = {}
-DETECTOR_AFTER = {}
-EXTRA = {}
-SAMPLE_FILES = {"magnifier": "engines_validation.csv"}
+# Only stages with required options, or whose defaults the short data would not exercise, are listed.
+OPTIONS = {
+    "select": {"drop": ["c"]},
+    "select_k_best": {"k": 2, "every": 40},
+    "joint_power": {"torque": "a", "velocity": "b"},
+    "extract": {"pattern": r"(?P<verb>\w+) (\w+) in (?P<ms>\d+)"},
+    "rolling": {"stats": ["mean", "std", "min", "max", "median"]},
+    "derivatives": {"order": 3},
+    "lag": {"lags": [1, 3]},
+    "random_cut_forest": {"n_trees": 10, "shingle": 2, "window": 100},
+    "knn": {"window": 64},
+    "lof": {"window": 64},
+    "half_space_trees": {"window": 50},
+    "isolation_forest": {"n_trees": 20, "window": 64, "memory": 100},
+    "ensemble": {
+        "members": [
+            "loda",
+            {"detector": "gaussian", "columns": ["a", "kind"], "transformers": ["one_hot"]},
+            {"detector": "rarity", "weight": 0.5},
+        ]
+    },
+}
+
+
+def chain(*transformers, **sections):
+    return {"transformers": list(transformers), "detector": "gaussian"} | sections
+
+
+EXTRA = {
+    "impute learned": chain({"impute": {"strategy": ["median", "mean"], "indicator": True}}),
+    "robust window": chain({"robust_scaler": {"window": 50, "spread": "iqr"}}),
+    "balanced": chain({"target_encoder": {"balance": 9}}, {"select_k_best": {"balance": 9}}),
+    "schedules": chain(
+        {"standard_scaler": {"freeze_after": 60, "columns": ["a"]}},
+        {"minmax_scaler": {"reset_every": 90, "columns": ["b"]}},
+    ),
+    "long chain": chain("impute", "diff", "one_hot", "standard_scaler", "incremental_pca"),
+    "linear svm": {"detector": {"one_class_svm": {"kernel": "linear"}}},
+    "moving median": {"detector": {"moving": {"statistic": "median"}}},
+    "moving correlation": {"detector": {"moving": {"statistic": "correlation"}}},
+    "adwin": chain(drift={"action": "reset"}),
+    "page_hinkley": chain(drift={"method": "page_hinkley", "on": "score", "threshold": 20}),
+}
 
 
 def config_for(name):
     stage = {name: OPTIONS.get(name, {})}
-    before = BEFORE.get(name, [])
     if name in DETECTORS:
-        return {"input": INPUT, "transformers": before, "detector": stage}
-    detector = DETECTOR_AFTER.get(name, "gaussian")
-    return {"input": INPUT, "transformers": [*before, stage], "detector": detector}
+        return {"input": INPUT, "detector": stage}
+    return {"input": INPUT, "transformers": [stage], "detector": "gaussian"}
 
 
 CONFIGS = {name: config_for(name) for name in (*TRANSFORMERS, *DETECTORS)}
 CONFIGS |= {name: {"input": INPUT} | config for name, config in EXTRA.items()}
-SHIPPED = {name: SAMPLE_FILES[name] for name in shipped_configs()}
+SHIPPED = {
+    name: next(SAMPLES.glob("engines_val*" if name == "magnifier" else f"{name}.*")).name
+    for name in shipped_configs()
+}
 
 
 def mixed_records(count, seed=0, hosts=("a",), gaps=0.03):

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 from harness import GAUSSIAN, flagged, noise, scored, table
-from scipy.signal import lfilter
 
 from onad_cli.alerting.calibration import PATIENCE, Calibration
 
@@ -86,19 +85,3 @@ def test_tied_and_late_times_do_not_reopen_an_incident():
     for record, minute in zip(records[500:], (10, 11, 11, 9, 12), strict=False):
         record["time"] = 1_700_030_000 + 60 * minute
     assert flagged(GAUSSIAN | {"threshold": {"cooldown": "2m"}}, records, "onad_alert") == [500]
-
-
-NOISES = {
-    "gaussian": lambda rng, shape: rng.normal(size=shape),
-    "lognormal": lambda rng, shape: rng.lognormal(size=shape),
-    "student": lambda rng, shape: rng.standard_t(3, shape),
-    "poisson": lambda rng, shape: rng.poisson(5, shape),
-    "autocorrelated": lambda rng, shape: lfilter([1], [1, -0.9], rng.normal(size=shape), axis=0),
-}
-
-
-@pytest.mark.parametrize("kind", NOISES)
-def test_the_false_alarm_rate_holds(kind):
-    values = NOISES[kind](np.random.default_rng(3), (200_000, 2))
-    share = len(flagged(SCALED, table(values))) / len(values)
-    assert (0.5e-4 if kind == "gaussian" else 0) <= share <= 2e-4

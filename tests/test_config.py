@@ -32,7 +32,7 @@ threshold: {false_alarm_rate: .001, cooldown: 30m}
         ("input: {}\ndetectr: gaussian", ["line 2", "did you mean 'detector'"]),
         ("\n\ndetector: gausian", ["line 3", "did you mean 'gaussian'"]),
         (
-            "transformers:\n- standard_scaler\n- standard_scaler:\n    with_std: true\n    tolerence: 1",
+            "transformers:\n- log\n- standard_scaler:\n    with_std: true\n    tolerence: 1",
             ["line 5", "did you mean 'tolerance'"],
         ),
         ("transformers:\n- standard_scaler: {order: learn_frist}", ["line 2", "'learn_first'"]),

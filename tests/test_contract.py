@@ -104,7 +104,9 @@ def test_missing_values(name):
 def test_flat_data(name):
     flat = {"b": 1e9, "c": 0, "kind": "GET", "message": "all is well in 5 ms"}
     records = [
-        record | flat | {"a": 7.000000000000001 if at > 600 and at % 2 else 7, "label": 0}
+        record
+        | flat
+        | {"a": 7.000000000000001 if at > 600 and at % 2 else 7, "label": 0, "time": 90_000 * at}
         for at, record in enumerate(mixed_records(700))
     ]
     assert not any(record["onad_anomaly"] for record in scored(ungrouped(name), records))

@@ -48,7 +48,7 @@ def feed(process, count=40):
 
 
 def test_the_state_is_plain_private_yaml(state):
-    assert yaml.safe_load(state.read_text())["config"]["input"]["features"] == ["x0", "x1"]
+    assert yaml.safe_load(state.read_text())["config"]["input"]["features"] == ["x0", "x1", "host"]
     assert state.stat().st_mode & 0o777 == 0o600
     assert os.listdir(state.parent) == [state.name]
 

@@ -28,6 +28,7 @@ MEMORY = 100_000
 PATIENCE = 250
 SMALLEST_P = 1e-300
 _FEWEST_SCORES = 4
+_YOUTH = 100
 _TAIL_RANK = 6.0
 _PRIOR_SHAPE = 0.2
 _PRIOR_STRENGTH = 1.5
@@ -36,6 +37,7 @@ _UNLIKELY = 1e-5
 # Gaps, in units of the way from the median to the start of the tail, past which a score is not
 # learned: any score, and one that is also unlikely.
 _WIDE_GAP, _NARROW_GAP = 8.0, 3.0
+_STEP, _SMALLEST_HEIGHT = 3.0, 0.2
 _CLUMPED = 0.3
 # In a tail heavier than this, wide gaps are natural.
 _HEAVY, _GAP_GROWTH = 0.3, 6.0
@@ -56,6 +58,7 @@ class Model(NamedTuple):
     """Rises with each very unlikely score, and sinks slowly with each other one."""
     grace: Ints
     """How many more scores are learned whatever they are."""
+    share: float
     scratch: Floats
 
 
@@ -80,9 +83,12 @@ def _refit(m: Model, slot: int, decay: float) -> None:
     height = max(top - median, _SMALLEST_SCALE)
     overall = height / math.log(0.5 * total / rank)
     is_clumped = top - middle < _CLUMPED * overall * span
-    height *= math.exp(_GAP_GROWTH * max(shape - _HEAVY, 0.0))
+    height = max(height * math.exp(_GAP_GROWTH * max(shape - _HEAVY, 0.0)), _SMALLEST_HEIGHT)
+    # A tail that goes on step by step is followed, however it began.
+    next_step = _STEP * (value_at(m, slot, rank / 4) - median)
+    narrow = min(max(_NARROW_GAP * height, next_step), _WIDE_GAP * height)
     m.tail[slot, _FAR] = median + _WIDE_GAP * height
-    m.tail[slot, _FAR_IF_UNLIKELY] = median + (_WIDE_GAP if is_clumped else _NARROW_GAP) * height
+    m.tail[slot, _FAR_IF_UNLIKELY] = median + (_WIDE_GAP * height if is_clumped else narrow)
     m.tail[slot, _START] = top
     m.tail[slot, _SHARE] = rank / total
     m.tail[slot, _SCALE] = max(scale, overall, _SMALLEST_SCALE)
@@ -90,28 +96,40 @@ def _refit(m: Model, slot: int, decay: float) -> None:
 
 
 @helper
-def _probability(m: Model, slot: int, score: float) -> float:
+def _probability(m: Model, slot: int, score: float) -> tuple[float, float]:
+    """p and, in the tail, where p can underflow, -log p; else NaN."""
     total = total_weight(m, slot)
-    if total < _FEWEST_SCORES:
-        return math.nan
+    if total < _FEWEST_SCORES or math.isnan(score):
+        return math.nan, math.nan
     excess = score - m.tail[slot, _START]
     if excess <= 0:
-        return min(weight_from(m, slot, score) / total, 1.0)
+        return min(weight_from(m, slot, score) / total, 1.0), math.nan
     shape = m.tail[slot, _SHAPE]
     decay = math.log1p(shape * excess / m.tail[slot, _SCALE]) / shape
-    return max(float(m.tail[slot, _SHARE]) * math.exp(-decay), SMALLEST_P)
+    surprise = decay - math.log(m.tail[slot, _SHARE])
+    return max(math.exp(-surprise), SMALLEST_P), surprise
 
 
 @kernel
-def _calibrate(m: Model, slots: Ints, scores: Floats, learn: Flags, out: Floats) -> None:
+def _calibrate(
+    m: Model, slots: Ints, scores: Floats, learn: Flags, least: Floats, as_log: bool, out: Floats
+) -> None:
     """A row to learn that has no score merges whatever its key has buffered."""
     for row in range(len(slots)):
         slot, score = slots[row], scores[row]
-        p = out[row] = math.nan if math.isnan(score) else _probability(m, slot, score)
+        p, surprise = _probability(m, slot, score)
+        out[row] = p if not as_log else -math.log(p) if math.isnan(surprise) else surprise
+        if len(least) and not math.isnan(p):
+            floor = least[row] if least[row] > 0 else 0.0
+            if as_log:
+                out[row] = max(out[row], floor)
+            else:
+                out[row] = min(p / m.share, max(math.exp(-floor), SMALLEST_P))
         if not learn[row]:
             continue
         total = total_weight(m, slot)
-        decay = 1.0 - m.buffered[slot] / MEMORY
+        # Early scores come from a poorer model, so their weight fades as the stream grows.
+        decay = 1.0 - m.buffered[slot] / min(MEMORY, 2 * total + _YOUTH)
         due = math.isnan(score)
         if not due:
             far = m.tail[slot, _FAR_IF_UNLIKELY if p < _UNLIKELY else _FAR]
@@ -129,7 +147,7 @@ def _calibrate(m: Model, slots: Ints, scores: Floats, learn: Flags, out: Floats)
 
 
 class Calibration(Keyed):
-    def __init__(self) -> None:
+    def __init__(self, share: float = 1.0) -> None:
         super().__init__()
         self.declare(
             Model,
@@ -141,15 +159,33 @@ class Calibration(Keyed):
             tail=floats(6),
             strain=amounts(),
             grace=counts(fill=PATIENCE // 10),
+            share=share,
             scratch=np.zeros((3, CENTROIDS)),
         )
 
-    def probabilities(self, slot: Ints, scores: Floats, learn: Flags) -> Floats:
+    def probabilities(
+        self,
+        slot: Ints,
+        scores: Floats,
+        learn: Flags,
+        least: Floats | None = None,
+        as_log: bool = False,
+    ) -> Floats:
+        """p for each score, or with `as_log` -log p, which is then at least `least`."""
+        least = scores[:0] if least is None else least
         p = np.empty_like(scores)
-        _calibrate(self.model, slot, scores, learn & ~np.isnan(scores), p)
+        _calibrate(self.model, slot, scores, learn & ~np.isnan(scores), least, as_log, p)
         return p
 
     def settle(self, slots: Ints) -> None:
         """Take the buffered scores into account now."""
         nothing = np.full(len(slots), np.nan)
-        _calibrate(self.model, slots, nothing, np.ones(len(slots), np.bool_), nothing.copy())
+        _calibrate(
+            self.model,
+            slots,
+            nothing,
+            np.ones(len(slots), np.bool_),
+            nothing,
+            False,
+            nothing.copy(),
+        )

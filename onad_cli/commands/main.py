@@ -15,9 +15,11 @@ from onad_cli.errors import OnadError, printable
 COMMANDS = (
     "run",
     "fit",
+    "transform",
     "threshold",
     "evaluate",
     "state",
+    "init",
     "stages",
 )
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)

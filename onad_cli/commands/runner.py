@@ -49,8 +49,8 @@ class Runner:
                 intake.files, model.cursors, intake.settings.encoding, self._say
             )
         sink = intake.appender(plan.output) or Sink(1, "stdout")
-        intake.terminal.shares_screen = os.isatty(sink.descriptor)
-        if plan.output_format == "parquet" and (sink.first_bytes() or os.isatty(sink.descriptor)):
+        intake.terminal.shares_screen = sink.is_terminal
+        if plan.output_format == "parquet" and (sink.first_bytes() or sink.is_terminal):
             raise UsageError("Parquet needs a new file: redirect stdout, or give -o an unused name")
         self._outlet = Outlet(sink)
         self._writer: Writer | None = None
@@ -78,10 +78,10 @@ class Runner:
             self._outlet.flush()
         if self._writer:
             self._outlet.put(lambda writer=self._writer: [writer.close()], 0)  # type: ignore[misc]
-        records = self._model.counters["records"] - records_before
-        self._checkpoint(is_last=True, may_create=bool(records))
+        count = self._model.counters["records"] - records_before
+        self._checkpoint(is_last=True, may_create=bool(count))
         intake.terminal.close()
-        if records and not (stream.scored_count or self._store or self._plan.frozen):
+        if count and not (stream.scored_count or self._store or self._plan.frozen):
             way = "--state FILE carries them over to the next run"
             self._say(f"nothing was scored: a key's first {WARM_UP} records are its warm-up; {way}")
         if intake.terminal.is_watched:

@@ -18,6 +18,10 @@ def all_stages() -> list[tuple[str, type[Stage]]]:
     return [(family, stage) for family, stage in found if stage]
 
 
+def _own_schema(kind: Any) -> Any:
+    return kind.schema()
+
+
 def _type_words(schema: dict[str, Any]) -> str:
     if "enum" in schema:
         return " | ".join(map(str, schema["enum"]))
@@ -39,7 +43,7 @@ def describe_options(options: type) -> list[dict[str, Any]]:
     own = inspect.get_annotations(options)
     result = []
     for field in sorted(msgspec.structs.fields(options), key=lambda field: field.name not in own):
-        schema = msgspec.json.schema(field.type, schema_hook=lambda kind: kind.schema())
+        schema = msgspec.json.schema(field.type, schema_hook=_own_schema)
         has_factory = field.default_factory is not msgspec.NODEFAULT
         default = field.default_factory() if has_factory else field.default
         result.append(
@@ -73,7 +77,7 @@ def json_schema() -> dict[str, Any]:
 
     def schema_of(kind: type) -> dict[str, Any]:
         (reference,), parts = msgspec.json.schema_components(
-            [kind], schema_hook=lambda kind: kind.schema(), ref_template=_REFERENCE
+            [kind], schema_hook=_own_schema, ref_template=_REFERENCE
         )
         own: dict[str, Any] = parts.pop(reference["$ref"].rpartition("/")[2])
         definitions.update(parts)

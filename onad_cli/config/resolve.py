@@ -1,5 +1,6 @@
 """Filling in what a config leaves open, from a census of the data."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,7 +10,7 @@ from onad_cli.batch import Column, Kind, is_glob, matching
 from onad_cli.config import field_names
 from onad_cli.config.census import Census, Tally
 from onad_cli.config.settings import Config, Input
-from onad_cli.config.values import Names, Options
+from onad_cli.config.values import Names, Options, Value
 from onad_cli.errors import UsageError, listing, nearest, suggest
 from onad_cli.formats.decoder import find_field
 from onad_cli.stages.chain import build_transformers
@@ -25,8 +26,8 @@ def input_columns(settings: Input) -> list[Column]:
 
 
 def context_of(settings: Input) -> Context:
-    has_time, has_label = settings.time is not None, settings.label is not None
-    return Context(tuple(settings.features), has_time, has_label, settings.timezone or "UTC")
+    has_label = settings.label is not None
+    return Context(tuple(settings.features), settings.time, has_label, settings.timezone or "UTC")
 
 
 def resolve(config: Config, census: Census, scores: bool = True) -> Config:
@@ -46,7 +47,7 @@ def resolve(config: Config, census: Census, scores: bool = True) -> Config:
         if scores:
             raise
         used = set()
-    used |= {name for stage in transformers for column in stage.taken for name in column.sources}
+    used |= {name for stage in transformers for name in stage.sources()}
     used |= {name for name, kind in kinds.items() if kind == "number"}
     for name in config.input.features:
         if scores and name in kinds and name not in used and name not in named:
@@ -107,6 +108,8 @@ def _choices_within(value: Any) -> Iterator[Choice]:
     if isinstance(value, Choice):
         yield value
         yield from _choices_within(value.options)
+    elif isinstance(value, Value) and hasattr(value, "options"):
+        yield from _choices_within(value.options)
     elif isinstance(value, Options):
         yield from _choices_within(list(asdict(value).values()))
     elif isinstance(value, list | tuple):
@@ -134,7 +137,9 @@ def _kind(tally: Tally) -> Kind:
 
 def _is_feature(name: str, tally: Tally, census: Census) -> bool:
     """The rule for fields that nothing names."""
-    if field_names.is_bookkeeping(name) or tally.content == "time":
+    has_words = tally.others and not all(re.search(r"\d:\d|^\S*$", cell) for cell in tally.sample)
+    is_misnamed = has_words and field_names.is_time(name)
+    if (field_names.is_bookkeeping(name) and not is_misnamed) or tally.content == "time":
         return False
     if tally.content == "nothing":
         # An empty column may fill up later, and costs nothing while it stays empty.

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import field
 
-from onad_cli.config.values import Deviation, Names, Options, Size, Span, doc
+from onad_cli.config.values import Deviation, Names, Options, Size, Span, Zone, doc
 from onad_cli.stages.registry import DetectorChoice, TransformerChoice
 
 DEFAULT_FALSE_ALARM_RATE = 1e-4
@@ -31,7 +31,7 @@ class Input(Options, frozen=True, kw_only=True):
     encoding: Annotated[str | None, doc("The text encoding, if not UTF-8.")] = None
     time_format: Annotated[str | None, doc("A strptime pattern, such as %d/%m/%Y %H:%M.")] = None
     timezone: Annotated[
-        str | None, doc("The zone of times with no offset, and of daily patterns. Default: UTC.")
+        Zone | None, doc("The zone of times with no offset, and of daily patterns. Default: UTC.")
     ] = None
     strict: Annotated[bool, doc("Stop at the first record that cannot be read.")] = False
     rejects: Annotated[str | None, doc("A file that collects such records.")] = None
@@ -44,14 +44,6 @@ class Input(Options, frozen=True, kw_only=True):
                 "x".encode(codecs.lookup(self.encoding).name)
             except LookupError:
                 raise ValueError(f"unknown encoding '{self.encoding}'") from None
-        if self.timezone is not None:
-            from zoneinfo import ZoneInfo
-
-            try:
-                ZoneInfo(self.timezone)
-            except (KeyError, ValueError, OSError):
-                problem = f"unknown timezone '{self.timezone}': use a name such as Europe/Berlin"
-                raise ValueError(problem) from None
 
     @property
     def separator(self) -> str:
@@ -67,7 +59,7 @@ class FieldRule(Options, frozen=True, kw_only=True):
     ] = "both"
     min_deviation: Annotated[
         Deviation, doc("The smallest distance from it that counts: 5, or 20% of that value.")
-    ] = Deviation(0.0)
+    ] = field(default_factory=lambda: Deviation(0.0))
 
 
 class Threshold(FieldRule, frozen=True, kw_only=True):
@@ -81,7 +73,7 @@ class Threshold(FieldRule, frozen=True, kw_only=True):
     ] = None
     cooldown: Annotated[
         Span, doc("The calm that ends an incident: a number of records, or a time such as 30m.")
-    ] = Span(100)
+    ] = field(default_factory=lambda: Span(25))
     min_consecutive: Annotated[
         int, doc("Anomalies in a row that it takes to open an incident.", ge=1, le=10**9)
     ] = 1
@@ -120,13 +112,15 @@ class Drift(Options, frozen=True, kw_only=True):
 
 class Limits(Options, frozen=True, kw_only=True):
     keys: Annotated[int, doc("Past this many keys, the longest unseen is dropped.", ge=1)] = 100_000
-    memory: Annotated[Size, doc("The budget for the models of all keys.")] = Size(1, "GB")
+    memory: Annotated[Size, doc("The budget for the models of all keys.")] = field(
+        default_factory=lambda: Size(1, "GB")
+    )
 
 
 class Config(Options, frozen=True, kw_only=True):
     input: Input = Input()
     transformers: tuple[TransformerChoice, ...] = ()
-    detector: DetectorChoice = field(default_factory=lambda: DetectorChoice.parse("gaussian"))
+    detector: DetectorChoice = field(default_factory=lambda: DetectorChoice.parse("auto"))
     threshold: Threshold = field(default_factory=Threshold)
     drift: Drift | None = None
-    limits: Limits = Limits()
+    limits: Limits = field(default_factory=Limits)

@@ -57,6 +57,25 @@ class Names(tuple[str, ...], Value):
         return {"title": "names", "anyOf": [name, {"type": "array", "items": name}]}
 
 
+class Zone(str, Value):
+    """A time zone's name."""
+
+    @classmethod
+    def parse(cls, raw: Any) -> Self:
+        from zoneinfo import ZoneInfo
+
+        try:
+            ZoneInfo(raw)
+        except (KeyError, ValueError, OSError, TypeError):
+            raise ValueError(
+                f"unknown timezone '{raw}': use a name such as Europe/Berlin"
+            ) from None
+        return cls(raw)
+
+    def plain(self) -> str:
+        return str(self)
+
+
 class _Quantity(Value):
     """A number that is not negative, with one of the class's units."""
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from onad_cli.batch import Batch
 from onad_cli.config.values import doc
+from onad_cli.numerics.moments import moment_figures
 from onad_cli.stages.baseline import compare, declare_normals
 from onad_cli.stages.detector import Detector, DetectorOptions, Verdict
 from onad_cli.stages.stage import Mode, Rows
@@ -35,5 +36,4 @@ class Gaussian(Detector):
         return Verdict(batch, out.score + log_scale, out.score, out)
 
     def summary(self, slot: int) -> dict[str, dict[str, Any]]:
-        count, mean, variance = (array[slot] for array in self.model[:3])
-        return self.by_column(count=count, mean=mean, variance=variance, spread=np.sqrt(variance))
+        return self.by_column(**moment_figures(self.model, slot))

@@ -51,7 +51,7 @@ class Windows:
 
     @classmethod
     def read(cls, path: str, settings: Input) -> "Windows":
-        parts, group_by = [], ()
+        parts, group_by = [], tuple[str, ...]()
         for records in filter(len, _window_blocks(path, settings)):
             if records.rejects or len(records.fields) < 2:
                 raise UsageError(f"{path}: each row must have a start and an end")
@@ -65,7 +65,8 @@ class Windows:
             parts.append((start, end, keys_of(records, group_by)))
         if not parts:
             raise UsageError(f"{path} holds no time windows")
-        return cls(*map(np.concatenate, zip(*parts, strict=True)), group_by)
+        start, end, keys = map(np.concatenate, zip(*parts, strict=True))
+        return cls(start, end, keys, group_by)
 
     def contain(self, times: Floats, keys: Ints) -> Flags:
         inside = np.zeros(len(times), np.bool_)

@@ -107,7 +107,8 @@ def incident_figures(
 ) -> dict[str, Any]:
     """An incident is a key's unbroken run of labelled records. One flag inside it catches it."""
     order = np.argsort(keys, kind="stable")
-    truth, anomaly, alert, keys, times = (a[order] for a in (truth, anomaly, alert, keys, times))
+    truth, anomaly, alert = truth[order], anomaly[order], alert[order]
+    keys, times = keys[order], times[order]
     continues = np.append(False, truth[:-1] & (keys[1:] == keys[:-1]))
     starts = np.flatnonzero(truth & ~continues)
     hits = np.flatnonzero(truth & anomaly)

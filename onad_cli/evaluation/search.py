@@ -75,7 +75,7 @@ def cross_validated(scores: Floats, truth: Flags, objective: Objective) -> Confu
     edges = np.linspace(0, len(scores), min(FOLDS, len(scores)) + 1).astype(int)
     total = np.zeros(4, np.int64)
     for start, end in zip(edges[:-1], edges[1:], strict=True):
-        others = (np.delete(array, slice(start, end)) for array in (scores, truth))
-        cut = best_cut(Ranking.of(*others), objective)
+        block = slice(start, end)
+        cut = best_cut(Ranking.of(np.delete(scores, block), np.delete(truth, block)), objective)
         total += Confusion.of(truth[start:end], scores[start:end] > cut)
     return Confusion(*total.tolist())

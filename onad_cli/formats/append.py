@@ -8,6 +8,7 @@ import orjson
 
 from onad_cli.numerics.arrays import Bytes, Floats, Ints
 from onad_cli.numerics.jit import helper, kernel
+from onad_cli.numerics.vectors import copy
 from onad_cli.text import Text, as_bytes
 
 _COMMA, _OPEN_BRACE, _LOWER_N, _SPACE, _RETURN, _NEWLINE = b",{n \r\n"
@@ -38,9 +39,7 @@ class Layout:
 
 @helper
 def _copy(source: Bytes, out: Bytes, at: int) -> int:
-    target = out[at : at + len(source)]
-    for position in range(len(source)):
-        target[position] = source[position]
+    copy(source, out[at:])
     return at + len(source)
 
 

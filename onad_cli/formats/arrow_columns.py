@@ -56,6 +56,21 @@ def _indices(positions: Array, present: Array) -> Any:
     return pa.Array.from_buffers(pa.int64(), len(positions), [pa.py_buffer(b) for b in buffers])
 
 
+def array_text(array: Any) -> Text:
+    """A string array, without a copy of its bytes."""
+    offsets = _buffer(array, 1, np.int32, extra=1).astype(np.int64)
+    start, end = offsets[:-1], offsets[1:]
+    end = np.where(_bits(array, 0), end, start) if array.null_count else end
+    return Text(as_bytes(array.buffers()[2] or b""), start, end)
+
+
+def string_array(text: Text) -> Any:
+    packed = text.packed()
+    offsets = np.append(0, packed.end).astype(np.int32)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(packed.data)]
+    return pa.Array.from_buffers(pa.string(), len(text), buffers)
+
+
 class ArrowColumns:
     def __init__(self, table: Any) -> None:
         self.count: int = table.num_rows
@@ -132,10 +147,7 @@ class ArrowColumns:
                 array = array.cast(pa.string())
             except pa.ArrowException:
                 return Text.of(map(scalar_text, array.to_pylist()))
-        offsets = _buffer(array, 1, np.int32, extra=1).astype(np.int64)
-        start, end = offsets[:-1], offsets[1:]
-        end = np.where(_bits(array, 0), end, start) if array.null_count else end
-        return Text(as_bytes(array.buffers()[2] or b""), start, end)
+        return array_text(array)
 
     def has_rounded_integers(self, name: str) -> bool:
         array = self._columns.get(name)

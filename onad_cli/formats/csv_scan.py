@@ -167,8 +167,7 @@ def cell_text(data: bytes, before: Ints, end: Ints, trim: bool = True) -> Text:
         return text
     spans = zip(text.start[doubled].tolist(), text.end[doubled].tolist(), strict=True)
     extra = Text.of_bytes([data[start:end].replace(b'""', b'"') for start, end in spans])
-    text.start[doubled], text.end[doubled] = extra.start + len(data), extra.end + len(data)
-    return Text(as_bytes(data + extra.data.tobytes()), text.start, text.end)
+    return text.replaced(doubled, extra)
 
 
 def split_cells(line: bytes, separator: int) -> Text | None:

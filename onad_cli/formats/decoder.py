@@ -74,10 +74,15 @@ def problems_in(
     return found
 
 
+def _one_field(records: Records, name: str) -> tuple[Floats, Bytes]:
+    values, status = records.numbers([name])
+    return values.reshape(-1), status.reshape(-1)
+
+
 def read_times(records: Records, name: str, settings: Input) -> tuple[Floats, Bytes]:
     if settings.time_format:
         return parse_times(records.text(name), settings.time_format, settings.timezone)
-    seconds, status = (each[:, 0].copy() for each in records.numbers([name]))
+    seconds, status = _one_field(records, name)
     seconds = from_epoch(seconds)
     if len(rows := np.flatnonzero(status > MISSING)):
         text = records.text(name).take(rows)
@@ -88,7 +93,7 @@ def read_times(records: Records, name: str, settings: Input) -> tuple[Floats, By
 
 def read_labels(records: Records, name: str, positive: str | None) -> tuple[Floats, list[Problem]]:
     """1 for an anomaly, 0 for a normal record, NaN for no label; other numbers as they are."""
-    labels, status = (each[:, 0].copy() for each in records.numbers([name]))
+    labels, status = _one_field(records, name)
     words = np.flatnonzero(status > MISSING)
     distinct, inverse = records.text(name).take(words).distinct() if len(words) else ([], words)
     if positive is None:

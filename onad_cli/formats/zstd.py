@@ -17,7 +17,7 @@ class ZstdFile:
         self._input = memoryview(b"")
 
     def read(self, size: int) -> bytes:
-        pieces = []
+        pieces: list[bytes] = []
         while size > 0:
             self._input = self._input or memoryview(self._file.read(256 * _STEP))
             if not self._input:

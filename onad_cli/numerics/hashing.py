@@ -65,3 +65,11 @@ def seeded_normal(seed: int, *shape: int) -> Floats:
     # Maths libraries differ in the last bit; a model must not when it changes hosts.
     rounded: Floats = np.round(normal * 2**20) / 2**20
     return rounded
+
+
+def seeded_choices(seed: int, rows: int, count: int, among: int) -> Ints:
+    """For each row, `count` different numbers below `among`. The rows use them all about evenly."""
+    per_shuffle = among // count + (among % count > 0)
+    shuffles = np.argsort(seeded_uniform(seed, rows // per_shuffle + 1, among), kind="stable")
+    wrapped = shuffles[:, np.arange(per_shuffle * count) % among]
+    return np.ascontiguousarray(wrapped.reshape(-1, count)[:rows])

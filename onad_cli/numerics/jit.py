@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 
@@ -71,6 +71,16 @@ class Kernel:
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
+class _Inlined(Kernel):
+    """Has the two attributes that numba's inliner looks for."""
+
+    targetoptions: ClassVar = {"inline": "always"}
+
+    @property
+    def py_func(self) -> FunctionType:
+        return self.function
+
+
 def _identity(value: object) -> object:
     if isinstance(value, Kernel):
         return value.fingerprint
@@ -84,9 +94,20 @@ def kernel(function: Function) -> Function:
     return cast(Function, Kernel(function, nogil=True))
 
 
+def named_kernel(function: Function, after: Callable[..., Any]) -> Function:
+    """A kernel that a factory made for a stage. Compiled symbols must differ between stages."""
+    function.__module__, function.__qualname__ = after.__module__, f"{after.__name__}_rows"
+    return kernel(function)
+
+
 def helper(function: Function) -> Function:
     """A step that only kernels call, inlined into them."""
     return cast(Function, Kernel(function, forceinline=True, no_cpython_wrapper=True))
+
+
+def view(function: Function) -> Function:
+    """A helper that returns part of an array, which is only allowed once numba has inlined it."""
+    return cast(Function, _Inlined(function))
 
 
 def routine(function: Function) -> Function:

@@ -3,8 +3,11 @@
 import math
 from typing import Protocol
 
+import numpy as np
+
 from onad_cli.numerics.arrays import Floats
 from onad_cli.numerics.jit import helper
+from onad_cli.state.keyed import PerKey, amounts, floats
 
 TOLERANCE = 1e-8
 LARGEST = 1e300
@@ -37,6 +40,24 @@ def learn_moments(m: Moments, slot: int, values: Floats, row: int, memory: float
             m.variance[slot, column] = (1.0 - weight) * (
                 m.variance[slot, column] + weight * step * step
             )
+
+
+@helper
+def unbiased(m: Moments, slot: int, column: int) -> float:
+    """The variance with n - 1; NaN for fewer than two values."""
+    count = m.count[slot, column]
+    return float(m.variance[slot, column] * count / (count - 1.0)) if count > 1 else math.nan
+
+
+def moment_arrays(width: int) -> dict[str, PerKey]:
+    return {"count": amounts(width), "mean": floats(width), "variance": amounts(width)}
+
+
+def moment_figures(m: Moments, slot: int, with_n_minus_1: bool = False) -> dict[str, Floats]:
+    count, variance = m.count[slot], m.variance[slot]
+    if with_n_minus_1:
+        variance = variance * count / np.maximum(count - 1, 1)
+    return {"count": count, "mean": m.mean[slot], "variance": variance, "spread": np.sqrt(variance)}
 
 
 @helper

@@ -7,6 +7,9 @@ import numpy as np
 
 from onad_cli.numerics.arrays import Floats
 
+DAY, WEEK = 86400.0, 604800.0
+WEEK_START = 4 * DAY
+"""The first Monday of 1970."""
 # Clocks change on the quarter hour, so one look-up serves all the times within one.
 _STEP = 900
 _EPOCH = datetime(1970, 1, 1)

@@ -7,7 +7,7 @@ import numpy as np
 
 from onad_cli.numerics.arrays import Floats
 from onad_cli.numerics.jit import kernel
-from onad_cli.numerics.moments import deviation, learn_moments, offset, softened
+from onad_cli.numerics.moments import deviation, learn_moments, moment_arrays, offset, softened
 from onad_cli.stages.detector import Out, blank
 from onad_cli.stages.stage import Rows
 from onad_cli.state.keyed import Keyed, amounts, floats
@@ -53,13 +53,7 @@ def _compare(m: Model, rows: Rows, out: Out, log_scale: Floats) -> None:
 
 
 def declare_normals(owner: Keyed, width: int, memory: float) -> None:
-    owner.declare(
-        Model,
-        count=amounts(width),
-        mean=floats(width),
-        variance=amounts(width),
-        memory=float(memory),
-    )
+    owner.declare(Model, **moment_arrays(width), memory=float(memory))
 
 
 def compare(model: Model, rows: Rows) -> tuple[Out, Floats]:

@@ -36,14 +36,17 @@ class Chain(Keyed):
         for position, stage in enumerate(self.transformers, 1):
             self.adopt(f"{position}.{stage.name}", stage)
         self.columns = self.transformers[-1].outputs if transformers else list(columns)
+        detector = detector.stage.resolve(detector, self.columns, context)
         self.detector = cast(Detector, detector.stage(detector.options, self.columns, context))
         self.adopt(detector.name, self.detector)
-        self.calibration = self.adopt("calibration", Calibration())
+        self.calibration = self.adopt("calibration", Calibration(self.detector.calibrated_share))
 
     @property
     def is_traceable(self) -> bool:
         """Whether `explain` always has an expected value for a field that it blames."""
-        return self.detector.is_traceable and all(stage.invertible for stage in self.transformers)
+        return self.detector.is_traceable and all(
+            stage.invertible or not stage.made for stage in self.transformers
+        )
 
     def advice(self) -> list[str]:
         """A transformer that forgets as fast as the detector hides from it what it should find."""
@@ -59,22 +62,30 @@ class Chain(Keyed):
             batch = stage.transform(batch, mode)
         return batch
 
-    def judge(self, batch: Batch, mode: Mode) -> Judged:
+    def judge(self, batch: Batch, mode: Mode, surprise: bool = False) -> Judged:
+        """With `surprise`, the result has -log p in place of p."""
         verdict = self.detector.judge(self.transform(batch, mode), mode)
         learn = learnable(verdict.batch, mode)
         if mode.settled is not None:
             learn = learn & mode.settled
-        return Judged(verdict, self.calibration.probabilities(batch.slot, verdict.evidence, learn))
+        return Judged(
+            verdict,
+            self.calibration.probabilities(
+                batch.slot, verdict.evidence, learn, verdict.least_surprise, surprise
+            ),
+        )
 
     def train(self, lesson: Lesson) -> None:
         """Fit each transformer on the final output of those before it."""
         for stage in self.transformers:
             lesson = stage.train(lesson)
+        self._lesson = lesson
         self.detector.train(lesson)
 
-    def finish(self, slots: Ints, mode: Mode) -> None:
-        self.detector.finish(slots, mode)
-        self.calibration.settle(slots)
+    def finish(self, lesson: Lesson) -> None:
+        self.detector.finish(self._lesson)
+        del self._lesson
+        self.calibration.settle(lesson.slots)
 
     def explain(self, judged: Judged, rows: Ints, oddness: Floats) -> Account:
         """The detector's account, with expected values taken back to this chain's input."""

@@ -37,6 +37,8 @@ class Verdict:
     """What is calibrated: the score, less any part that says nothing about this record."""
     detail: Any
     """Whatever the same detector needs in `explain`."""
+    least_surprise: Floats | None = None
+    """A floor under -log p, from a detector that knows what is rare before the past can tell."""
 
 
 class Account(NamedTuple):
@@ -51,7 +53,11 @@ class Detector(Stage):
     fenced: ClassVar[bool] = True
     explains: ClassVar[bool] = False
     """Whether its kernel fills `blame` and `expected`. If not, a `Baseline` stands in."""
-    is_traceable: ClassVar[bool] = True
+    evidence_is_square: ClassVar[bool] = False
+    """For a score that grows like a distance: calibration works best on its square."""
+    calibrated_share = 1.0
+    """Its share of the false-alarm rate, if `least_surprise` raises alarms that take the rest."""
+    is_traceable = True
     """Whether it has an expected value for each number column that it blames."""
 
     def setup(self) -> None:
@@ -82,16 +88,19 @@ class Detector(Stage):
         return verdict
 
     def compute(self, batch: Batch, rows: Rows, mode: Mode) -> Verdict:
-        out = blank(len(batch), len(self.taken) if self.explains else 0)
+        out = blank(len(batch), rows.values.shape[1] * self.explains)
         self.kernel(self.model, rows, out)
-        return Verdict(batch, out.score, out.score, out)
+        evidence = out.score * np.abs(out.score) if self.evidence_is_square else out.score
+        return Verdict(batch, out.score, evidence, out)
 
     def explain(self, verdict: Verdict, rows: Ints, oddness: Floats) -> Account:
         """`oddness` says how unusual each input field is by itself, in each of these rows."""
         out: Out = verdict.detail
         expected = np.full((len(rows), len(numeric(self.inputs))), np.nan)
         expected[:, self.taken_at] = out.expected[rows, : self.width]
-        blame = blame_fields(out.blame[rows], self.taken, self.context.fields, oddness)
+        blame = blame_fields(
+            out.blame[rows, : len(self.taken)], self.taken, self.context.fields, oddness
+        )
         return Account(blame, expected)
 
 
@@ -121,7 +130,7 @@ def blame_fields(
         targets = [position[name] for name in sources]
         if len(targets) == 1:
             result[:, targets[0]] += amount
-        else:
+        elif targets:
             result[:, targets] += amount[:, None] * shares(oddness[:, targets] + 1e-9)
     return result
 

@@ -2,7 +2,8 @@
 
 Each column has a range of values believed so far. A value within one width of it is believed, and
 widens it. One further out is learned as the range's edge, unless such values keep coming: then
-each of them doubles the range, so a lasting shift is followed within a few records.
+each of them doubles the range, so a lasting shift is followed within a few records. A row that is not
+learned moves nothing, and is only held within ten widths, for the sake of smoothers.
 """
 
 import math
@@ -20,7 +21,7 @@ _FLAT = 1e-13
 _STRIKES = 2.5
 _STRIKE_DECAY = 0.99
 _SHRINK = 1e-4
-_WARM_UP_TRIM = 2
+_FROZEN_REACH = 10.0
 _WARM_UP_REACH = 2.5
 
 
@@ -60,6 +61,10 @@ def _bound(m: Model, slot: Ints, values: Floats, learn: Flags, fitting: bool, ou
                 m.strikes[key, column] = strikes if strikes > 1e-3 else 0.0
                 m.low[key, column] = min(value, low + _SHRINK * (value - low))
                 m.high[key, column] = max(value, high + _SHRINK * (value - high))
+            elif m.high[key, column] > m.low[key, column]:
+                reach = _FROZEN_REACH * (m.high[key, column] - m.low[key, column])
+                low, high = m.low[key, column] - reach, m.high[key, column] + reach
+                value = low if value < low else high if value > high else value
             out[row, column] = value
 
 
@@ -81,7 +86,7 @@ class Fence(Keyed):
         ordered = np.sort(values.reshape(len(keys), WARM_UP, values.shape[1]), axis=1)
         ordered = ordered.clip(-LARGEST_LEARNED, LARGEST_LEARNED)
         last = np.maximum((~np.isnan(ordered)).sum(axis=1, keepdims=True) - 1, 0)
-        trim = np.minimum(_WARM_UP_TRIM, last // 2)
+        trim = (last + 1) // 4
         low, high = (np.take_along_axis(ordered, at, axis=1) for at in (trim, last - trim))
         reach = _WARM_UP_REACH * (high - low)
         near = np.where((ordered >= low - reach) & (ordered <= high + reach), ordered, np.nan)

@@ -2,7 +2,7 @@
 
 import functools
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 from onad_cli.config.values import InvalidError, Value, plain, sparse, validate
 from onad_cli.errors import suggest
@@ -11,8 +11,20 @@ if TYPE_CHECKING:
     from onad_cli.stages.stage import Stage
 
 # The stage `a_b` is the class `AB` in the module `a_b`.
-TRANSFORMERS = ("standard_scaler",)
-DETECTORS = ("gaussian",)
+TRANSFORMERS = (
+    *("standard_scaler", "ew_scaler", "robust_scaler", "minmax_scaler", "clip", "log"),
+    *("select", "impute", "variance_threshold", "select_k_best"),
+    *("incremental_pca", "random_projection"),
+    *("one_hot", "frequency_encoder", "target_encoder"),
+    *("lag", "diff", "rate", "rolling", "ewma", "calendar", "derivatives", "joint_power"),
+    *("tokenize", "bag_of_words", "tfidf", "feature_hasher", "text_vectorizer", "extract"),
+)
+DETECTORS = (
+    *("gaussian", "mahalanobis", "pca_residual", "moving", "control_chart"),
+    *("knn", "lof", "inne"),
+    *("isolation_forest", "half_space_trees", "random_cut_forest", "loda"),
+    *("one_class_svm", "crowd", "rarity", "novelty", "seasonal", "ensemble", "auto"),
+)
 BUILT_IN: dict[str, tuple[str, ...]] = {"transformers": TRANSFORMERS, "detectors": DETECTORS}
 
 
@@ -28,7 +40,7 @@ def stage_names(family: str) -> list[str]:
 
 
 def stage_class(family: str, name: str) -> "type[Stage] | None":
-    found: type[Stage]
+    found: Any
     if name in BUILT_IN[family]:
         module = import_module(f"onad_cli.{family}.{name}")
         found = getattr(module, name.title().replace("_", ""))
@@ -37,7 +49,7 @@ def stage_class(family: str, name: str) -> "type[Stage] | None":
     else:
         return None
     found.name = name
-    return found
+    return cast("type[Stage]", found)
 
 
 class Choice(Value):

@@ -10,10 +10,13 @@ import numpy as np
 from onad_cli.batch import Batch, Column, Kind, matching, numeric
 from onad_cli.config.values import Names, Options, doc
 from onad_cli.errors import UsageError, listing, suggest
+from onad_cli.limits import SCRATCH_VALUES
 from onad_cli.numerics.arrays import Bytes, Flags, Floats, Ints
-from onad_cli.numerics.jit import kernel
+from onad_cli.numerics.jit import named_kernel
 from onad_cli.stages.fence import Fence
+from onad_cli.numerics.tokens import Tokenizing, tokenize
 from onad_cli.state.keyed import Keyed
+from onad_cli.text import Words
 
 NUMBERS: tuple[Kind, ...] = ("number",)
 Seed = Annotated[int, doc("Fixes the random choices.", ge=0, le=1_000_000)]
@@ -58,7 +61,7 @@ class Context:
     """What a stage may know of the stream, besides its own columns."""
 
     fields: tuple[str, ...]
-    has_time: bool = False
+    time: str | None = None
     has_label: bool = False
     timezone: str = "UTC"
 
@@ -95,6 +98,12 @@ class WordRows(NamedTuple):
     end: Ints
 
 
+def word_rows(rows: Rows, column: int, words: Words) -> WordRows:
+    text, shared = words.text, (rows.slot, rows.label, rows.learn, rows.learn_first, rows.fitting)
+    spans = (text.hashes(), text.data, text.start, text.end)
+    return WordRows(*shared, column, words.first, words.stop, *spans)
+
+
 def row_kernel(apply: Callable[..., None], learn: Callable[..., None]) -> Callable[..., None]:
     """The loop of a stage that learns: apply the model to a row, then learn the row."""
 
@@ -107,9 +116,7 @@ def row_kernel(apply: Callable[..., None], learn: Callable[..., None]) -> Callab
                 elif rows.learn[row]:
                     learn(m, slot, rows, row)
 
-    # Compiled symbols are named after the function, and must differ between stages.
-    run.__module__, run.__qualname__ = apply.__module__, f"{apply.__name__}_rows"
-    return kernel(run)
+    return named_kernel(run, apply)
 
 
 class StageOptions(Options, frozen=True, kw_only=True):
@@ -124,9 +131,11 @@ class Stage(Keyed):
     takes: ClassVar[tuple[Kind, ...]] = NUMBERS
     """The kinds of column that it picks by default."""
     also_takes: ClassVar[tuple[Kind, ...]] = ()
-    """Further kinds that it accepts when a column is named."""
+    """Further kinds that it accepts when a column is named, or when there is no other."""
     fenced: ClassVar[bool] = False
     """Whether it learns from numbers, and so needs `Rows.bounded`."""
+    always_fenced: ClassVar[bool] = False
+    """Whether it needs them in a frozen run too."""
     kernel: ClassVar[Callable[..., None]]
 
     def __init__(self, options: Any, columns: Sequence[Column], context: Context) -> None:
@@ -137,6 +146,7 @@ class Stage(Keyed):
         self.taken = self.choose()
         self.width = len(numeric(self.taken))
         self.uses_time = self.uses_label = False
+        self.tokenizing = Tokenizing()
         self.memory = math.inf
         """Roughly how many records it takes to forget one."""
         position = {column.name: at for at, column in enumerate(numeric(columns))}
@@ -166,14 +176,21 @@ class Stage(Keyed):
         """What it has learned for one key: figures by column name."""
         return {}
 
-    def finish(self, slots: Ints, mode: Mode) -> None:
-        """Called when a training pass is over."""
+    def finish(self, lesson: Lesson) -> None:
+        """Called when its pass over a lesson is over."""
 
     def error(self, problem: str) -> UsageError:
         return UsageError(f"{self.name}: {problem}")
 
+    def scratch(self, *shape: int, dtype: Any = np.float64) -> Any:
+        """Working space for a kernel, or room for its constants."""
+        if math.prod(shape) > SCRATCH_VALUES:
+            size = f"{math.prod(shape):,} values of working space"
+            raise self.error(f"these options need {size}; the limit is {SCRATCH_VALUES:,}")
+        return np.zeros(shape, dtype)
+
     def require_time(self) -> None:
-        if not self.context.has_time:
+        if not self.context.time:
             raise self.error("needs each record's time: name the field with --time or input.time")
         self.uses_time = True
 
@@ -189,8 +206,9 @@ class Stage(Keyed):
         wanted = " or ".join(_KIND_WORDS[kind] for kind in self.takes)
         by_name = {column.name: column for column in self.inputs}
         if not patterns:
-            if chosen := [column for column in self.inputs if column.kind in self.takes]:
-                return chosen
+            for kinds in (self.takes, *((kind,) for kind in self.also_takes)):
+                if chosen := [column for column in self.inputs if column.kind in kinds]:
+                    return chosen
             found = listing(f"{c.name} ({c.kind})" for c in self.inputs)
             raise self.error(f"takes {wanted}, but its columns are: {found}")
         picked: dict[str, Column] = {}
@@ -212,21 +230,25 @@ class Stage(Keyed):
 
     def rows(self, batch: Batch, learn: Flags, mode: Mode, learn_first: bool = False) -> Rows:
         values = bounded = self.numbers(batch)
-        if self.fence and learn.any():
-            if mode.warming:
+        if self.fence and (self.always_fenced or learn.any()):
+            if mode.warming and learn.any():
                 self.fence.start(batch.slot, values)
             bounded = self.fence.bound(batch.slot, values, learn, mode.fitting)
         return Rows(
             batch.slot, batch.time, batch.label, values, bounded, learn, learn_first, mode.fitting
         )
 
+    def words(self, batch: Batch, column: Column) -> Words:
+        """A category is one word. A stage that takes tokens gets the words of a text."""
+        if column.kind == "tokens":
+            return batch.tokens[column.name]
+        if "tokens" in self.takes and (column.kind == "text" or "category" not in self.takes):
+            return tokenize(batch.texts[column.name], self.tokenizing)
+        return Words.whole(batch.texts[column.name])
+
     def word_rows(self, batch: Batch, rows: Rows) -> Iterator[WordRows]:
-        shared = (rows.slot, rows.label, rows.learn, rows.learn_first, rows.fitting)
         for position, column in enumerate(self.taken):
-            words = batch.words(column.name)
-            text = words.text
-            spans = (text.hashes(), text.data, text.start, text.end)
-            yield WordRows(*shared, position, words.first, words.stop, *spans)
+            yield word_rows(rows, position, self.words(batch, column))
 
     def by_column(self, **figures: Any) -> dict[str, dict[str, Any]]:
         """Turn arrays with an entry for each column that it takes into a `summary`."""

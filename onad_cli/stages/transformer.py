@@ -35,6 +35,10 @@ class LearnerOptions(TransformerOptions, frozen=True, kw_only=True):
     ] = "transform_first"
 
 
+class AdderOptions(TransformerOptions, frozen=True, kw_only=True):
+    keep: Annotated[bool, doc("Keep the source columns beside the new ones.")] = True
+
+
 class Out(NamedTuple):
     """What a transformer's kernel fills: a cell for each row and column that it makes."""
 
@@ -56,10 +60,12 @@ class Transformer(Stage):
 
     Options: ClassVar[type[StageOptions]] = TransformerOptions
     keeps_notes: ClassVar[bool] = False
-    invertible: ClassVar[bool] = False
+    invertible = False
     """Whether `undo` can take an expected value back to the input's units."""
-    varying_names: ClassVar[bool] = False
+    varying_names = False
     """Whether `name_cells` has something to say."""
+    names_grow = False
+    """Whether new names can turn up as it learns."""
 
     def setup(self) -> None:
         self.made, self.in_place, self._keeps_taken = self.taken, True, False
@@ -68,7 +74,8 @@ class Transformer(Stage):
         self.prepare()
         self._route()
         self._schedule: Keyed | None = None
-        if self.learns and (self.options.freeze_after or self.options.reset_every):
+        has_options = self.learns and isinstance(self.options, LearnerOptions)
+        if has_options and (self.options.freeze_after or self.options.reset_every):
             self._schedule = self.adopt("schedule", Keyed())
             self._schedule.keep(records=counts())
             self.memory = min(self.memory, self.options.reset_every or self.memory)
@@ -127,8 +134,11 @@ class Transformer(Stage):
         return Made(out.values, out.notes if self.keeps_notes else None)
 
     def name_cells(self, batch: Batch, made: Made, usual: Array) -> Array:
-        """With `varying_names`: the name of each cell made, or None to hide it."""
-        raise NotImplementedError
+        """With `varying_names`: the name of each cell made, or None to hide it.
+
+        This serves a selector, which notes 1 for a cell that it keeps.
+        """
+        return np.where(made.notes == 1, usual, None)  # type: ignore[no-any-return, call-overload]
 
     def undo(self, expected: Floats, before: Floats, after: Floats, notes: Floats) -> Floats:
         """With `invertible`: the input that would have given `expected`.
@@ -142,7 +152,7 @@ class Transformer(Stage):
 
     def transform(self, batch: Batch, mode: Mode) -> Batch:
         learn = batch.active if self.is_learning(mode) else np.zeros(len(batch), np.bool_)
-        if self._schedule and self.is_learning(mode):
+        if self._schedule and self.is_learning(mode) and len(batch):
             made = self._compute_on_schedule(batch, learn, mode, self._schedule)
         else:
             made = self._compute(batch, learn, mode)
@@ -174,7 +184,7 @@ class Transformer(Stage):
         return made
 
     def _rows(self, batch: Batch, learn: Flags, mode: Mode) -> Rows:
-        return self.rows(batch, learn, mode, self.learns and self.options.order == "learn_first")
+        return self.rows(batch, learn, mode, getattr(self.options, "order", "") == "learn_first")
 
     def _compute_on_schedule(self, batch: Batch, learn: Flags, mode: Mode, schedule: Keyed) -> Made:
         age = count_up(schedule.arrays["records"], batch.slot, learn)
@@ -231,7 +241,7 @@ class Transformer(Stage):
             self.rewind(lesson.slots)
             for batch in lesson.batches():
                 self.transform(batch, replace(lesson.mode, transformers_learn=True))
-            self.finish(lesson.slots, lesson.mode)
+            self.finish(lesson)
 
         def transformed() -> Iterator[Batch]:
             self.rewind(lesson.slots)

@@ -47,7 +47,10 @@ class WarmUp(Keyed):
         held = {n: a[slots].reshape(rows, *a.shape[2:]) for n, a in self._held.arrays.items()}
         self._held.clear(slots)
         return Batch(
-            **{name: held[name] for name in self._matrices},
+            held["values"],
+            held["time"],
+            held["label"],
+            ahead=held.get("ahead"),
             slot=slots.repeat(WARM_UP),
             active=np.ones(rows, np.bool_),
             texts={name: Text.of(held["texts"][:, at]) for at, name in enumerate(self._texts)},

@@ -95,7 +95,7 @@ def seal_of(text: bytes) -> str:
 
 
 def is_ours(text: bytes) -> bool:
-    return text.startswith(b"onad_state:") or b"\nonad_state:" in text[:4096]
+    return text.startswith(b"onad_state:") or b"\nonad_state:" in text
 
 
 def load(text: bytes, source: str, allow_export: bool = False) -> Model:

@@ -7,6 +7,7 @@ That run produces the same bytes again, so it compares instead of writing until 
 
 import os
 import stat
+from itertools import takewhile
 from pathlib import Path
 
 import orjson
@@ -21,6 +22,7 @@ class Sink:
     def __init__(self, descriptor: int, name: str) -> None:
         self.descriptor, self.name = descriptor, name
         self.is_file = stat.S_ISREG(os.fstat(descriptor).st_mode)
+        self.is_terminal = os.isatty(descriptor)
 
     def write(self, data: bytes | memoryview) -> None:
         try:
@@ -93,8 +95,8 @@ class Appender(Sink):
             start = position + max(self.unsaved - (1 << 20), 0)
             last = os.pread(self.descriptor, 1 << 20, start)
             os.ftruncate(self.descriptor, start + last.rfind(b"\n") + 1)
-            same = os.path.commonprefix([present, data])  # type: ignore[type-var]
-            data = data[same.rfind(b"\n") + 1 :]
+            pairs = zip(present.splitlines(True), data.splitlines(True), strict=False)
+            data = data[sum(len(old) for old, _ in takewhile(lambda p: p[0] == p[1], pairs)) :]
         self.unsaved = 0
         return data
 

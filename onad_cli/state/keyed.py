@@ -48,6 +48,15 @@ def counts(*shape: int, most: int = _LARGEST_COUNT, fill: int = 0, history: bool
     return PerKey(shape, np.int64, fill, history, (0, most))
 
 
+def singles(*shape: int, fill: float = 0.0) -> PerKey:
+    """Half the memory and twice the vector speed, for values near a scale of one."""
+    return PerKey(shape, np.float32, fill)
+
+
+def indexes(*shape: int, below: int) -> PerKey:
+    return PerKey(shape, np.uint16 if below <= 1 << 16 else np.uint32, 0, False, (0, below - 1))
+
+
 def strings(*shape: int) -> PerKey:
     return PerKey(shape, object, "")
 
@@ -67,7 +76,7 @@ class Keyed:
         self.layout |= layout
 
     def declare(self, pack: Callable[..., Any], **fields: Any) -> None:
-        """Say what the kernel takes as `self.model`: per-key arrays, settings and scratch space."""
+        """Say what the kernel takes as `self.model`: per-key arrays, parts, settings, scratch."""
         self._pack = pack
         self.keep(**{name: f for name, f in fields.items() if isinstance(f, PerKey)})
         self._constants = {name: f for name, f in fields.items() if not isinstance(f, PerKey)}
@@ -91,12 +100,13 @@ class Keyed:
             if name in self.arrays:
                 grown[: len(self.arrays[name])] = self.arrays[name]
             self.arrays[name] = grown
+        for part in self.parts.values():
+            part.grow(slots)
         if self._pack:
             names = getattr(self._pack, "_fields", ())
             arrays = {name: array for name, array in self.arrays.items() if name in names}
-            self.model = self._pack(**arrays, **self._constants)
-        for part in self.parts.values():
-            part.grow(slots)
+            others = {n: c.model if isinstance(c, Keyed) else c for n, c in self._constants.items()}
+            self.model = self._pack(**arrays, **others)
 
     def clear(self, slots: Selection, only_history: bool = False) -> None:
         """Put this owner's arrays, but not its parts', back as they started."""

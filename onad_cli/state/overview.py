@@ -17,8 +17,8 @@ _LOCATIONS = ("mean", "centre", "min", "max", "low", "high", "spread")
 _NOT_COMPARED = ("count", "variance")
 
 
-def key_names(pipeline: Pipeline) -> list[tuple[str, ...]]:
-    return [tuple(parts) for parts in pipeline.keys.names.tolist()]
+def key_names(pipeline: Pipeline, most: int | None = None) -> list[tuple[str, ...]]:
+    return [tuple(parts) for parts in pipeline.keys.names[:most].tolist()]
 
 
 def summaries(pipeline: Pipeline, slot: int) -> Summaries:

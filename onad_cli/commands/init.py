@@ -1,0 +1,27 @@
+from onad_cli.commands import options
+from onad_cli.commands.intake import Intake
+from onad_cli.commands.options import InputFlags, with_option_groups
+from onad_cli.config.starter import starter_config
+from onad_cli.errors import UsageError
+from onad_cli.model import Model
+from onad_cli.state.journal import Sink
+from onad_cli.stream import Stream
+
+
+@with_option_groups
+def init(
+    *, files: options.Files = None, config: options.ConfigName = None, flags: InputFlags
+) -> int:
+    """Print, with comments, the config that `onad run` would use for this data.
+
+    Example: onad init metrics.csv > onad.yaml
+    """
+    model = Model.new(flags.request(config))
+    with Intake(files, model.config.input, quiet=True) as intake:
+        stream = Stream(model, intake.terminal.say)
+        census = stream.survey(intake.each())
+    if census is None:
+        raise UsageError("no records to make a config for")
+    resolved = model.build(census).config
+    Sink(1, "stdout").write(starter_config(resolved, census).encode())
+    return intake.status

@@ -1,0 +1,145 @@
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+
+from onad_cli.batch import Batch, Column, numeric
+from onad_cli.config.values import InvalidError, Names, Options, Value, doc, plain, sparse, validate
+from onad_cli.numerics.arrays import Floats, Ints
+from onad_cli.numerics.jit import kernel
+from onad_cli.stages.chain import Chain, Judged
+from onad_cli.stages.detector import Account, Detector, Verdict, shares
+from onad_cli.stages.registry import DetectorChoice, TransformerChoice
+from onad_cli.stages.stage import Context, Lesson, Mode, StageOptions
+
+
+_DOUBT = 4.0
+_SHARE_BESIDE_FLOORS = 0.7
+
+
+class MemberOptions(Options, frozen=True, kw_only=True):
+    detector: DetectorChoice
+    columns: Names = Names()
+    transformers: tuple[TransformerChoice, ...] = ()
+    weight: Annotated[float, doc("", gt=0, le=1e6)] = 1.0
+
+
+class Member(Value):
+    """A detector alone, or `{detector: ..., columns: ..., transformers: ..., weight: ...}`."""
+
+    def __init__(self, options: MemberOptions) -> None:
+        self.options = options
+
+    @classmethod
+    def parse(cls, raw: Any) -> Self:
+        if isinstance(raw, dict) and (len(raw) != 1 or "detector" in raw):
+            return cls(validate(raw, MemberOptions))
+        return cls(MemberOptions(detector=DetectorChoice.parse(raw)))
+
+    def plain(self) -> Any:
+        return plain(self.options)
+
+    def sparse(self) -> Any:
+        written = sparse(self.options)
+        return written if len(written) > 1 else written["detector"]
+
+    @classmethod
+    def schema(cls) -> dict[str, Any]:
+        full = {"type": "object", "required": ["detector"]}
+        return {"title": "member", "anyOf": [DetectorChoice.schema(), full]}
+
+
+@kernel
+def _combine(surprise: Floats, weights: Floats, takes_max: bool, out: Floats) -> None:
+    """`surprise` has a row for each member, and is multiplied by their weights."""
+    for row in range(len(out)):
+        total = highest = weight = 0.0
+        for member in range(len(weights)):
+            own = surprise[member, row] * weights[member]
+            surprise[member, row] = 0.0 if math.isnan(own) else own
+            if not math.isnan(own):
+                total, highest, weight = total + own, max(highest, own), weight + weights[member]
+        out[row] = (highest if takes_max else total / weight) if weight else math.nan
+
+
+class Ensemble(Detector):
+    """Several detectors, each with its own columns and transformers if wanted, on one scale.
+
+    Each member's score is calibrated on its own past and counts as -log p, times its weight. With
+    `max`, any member can raise an alarm; `mean` ranks better when they all see the same kind of
+    anomaly. A poor member adds noise either way. It costs the sum of its members.
+    """
+
+    class Options(StageOptions, frozen=True, kw_only=True):
+        members: Annotated[
+            tuple[Member, ...],
+            doc(
+                "Detectors, or mappings of detector, columns, transformers and weight.",
+                min_length=1,
+                max_length=100,
+            ),
+        ]
+        combine: Annotated[Literal["max", "mean"], doc("How their scores are joined.")] = "max"
+
+    takes = ("number", "category", "text", "tokens")
+    fenced, explains = False, True
+
+    def setup(self) -> None:
+        self.members: list[Chain] = []
+        for number, member in enumerate(self.options.members, 1):
+            own, stages = member.options, list(member.options.transformers)
+            if names := own.columns or self.options.columns:
+                stages.insert(0, TransformerChoice.parse({"select": {"columns": list(names)}}))
+            chain = Chain(stages, own.detector, self.inputs, self.context)
+            self.members.append(self.adopt(str(number), chain))
+        self._weights = np.array([member.options.weight for member in self.options.members])
+        has_floors = any(chain.detector.calibrated_share < 1 for chain in self.members)
+        if has_floors and self.options.combine == "max":
+            self.calibrated_share = _SHARE_BESIDE_FLOORS
+        self.is_traceable = all(chain.is_traceable for chain in self.members)
+
+    def sources(self) -> set[str]:
+        stages = (
+            stage for chain in self.members for stage in (*chain.transformers, chain.detector)
+        )
+        return {name for stage in stages for name in stage.sources()}
+
+    def train(self, lesson: Lesson) -> None:
+        for chain in self.members:
+            chain.train(lesson)
+
+    def finish(self, lesson: Lesson) -> None:
+        for chain in self.members:
+            chain.finish(lesson)
+
+    def judge(self, batch: Batch, mode: Mode) -> Verdict:
+        judged = [chain.judge(batch, mode, surprise=True) for chain in self.members]
+        surprise, score = np.array([each.p for each in judged]), np.empty(len(batch))
+        _combine(surprise, self._weights, self.options.combine == "max", score)
+        if self.options.combine == "mean":
+            return Verdict(batch, score, score, (judged, surprise))
+        # The chance that any member gives so small a p is at most their number times it. With
+        # some room for their errors, that holds whatever anomalies this score's past has held.
+        least = score - math.log(len(judged)) - _DOUBT
+        for each, weight in zip(judged, self._weights, strict=True):
+            if each.verdict.least_surprise is not None:
+                least = np.fmax(least, weight * each.verdict.least_surprise)
+        return Verdict(batch, score, score, (judged, surprise), least)
+
+    def explain(self, verdict: Verdict, rows: Ints, oddness: Floats) -> Account:
+        """Blame is shared by how surprised each member is; the most surprised says what to expect."""
+        judged: list[Judged]
+        judged, surprise = verdict.detail
+        say = shares(np.minimum(surprise[:, rows].T, 1e100) ** 2)
+        blame = np.zeros(oddness.shape)
+        expected = np.full((len(rows), len(numeric(self.inputs))), np.nan)
+        strongest = np.zeros(expected.shape)
+        for chain, each, weight in zip(self.members, judged, say.T, strict=True):
+            account = chain.explain(each, rows, oddness)
+            blame += shares(np.minimum(account.blame, 1e300)) * weight[:, None]
+            knows_better = (weight[:, None] >= strongest) & np.isfinite(account.expected)
+            expected = np.where(knows_better, account.expected, expected)
+            strongest = np.where(knows_better, weight[:, None], strongest)
+        return Account(blame, expected)

@@ -1,0 +1,85 @@
+"""The model's counters and scalers in Prometheus' text format."""
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from onad_cli.model import Model
+from onad_cli.stages.stage import Stage
+from onad_cli.state.files import replace_file
+from onad_cli.state.overview import key_names
+
+MOST_KEYS = 10
+MOST_FEATURES = 50
+_LONGEST_LABEL = 200
+_COUNTERS = {
+    "records": "Records read.",
+    "bad_records": "Records that could not be read.",
+    "missing_values": "Feature values that were missing.",
+    "unreadable_values": "Values taken as missing because they could not be read.",
+    "anomalies": "Records over the threshold.",
+    "alerts": "Incidents opened.",
+    "drifts": "Changes found by the drift test.",
+    "dropped_keys": "Keys dropped at the limit on keys or memory.",
+}
+_GAUGES = {
+    "centre": "The scaler's centre.",
+    "spread": "The scaler's spread.",
+    "clipped_ratio": "The share of values that the scaler learned only in part.",
+}
+
+
+def _label(text: str) -> str:
+    if len(text) > _LONGEST_LABEL:
+        from zlib import crc32
+
+        text = f"{text[:_LONGEST_LABEL]}...{crc32(text.encode()):08x}"
+    return text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+
+
+def _scalers(model: Model) -> Iterator[tuple[str, dict[str, float]]]:
+    """Labels and figures, for the first few keys and features only."""
+    if not (pipeline := model.pipeline):
+        return
+    keys = {",".join(parts): slot for slot, parts in enumerate(key_names(pipeline, MOST_KEYS))}
+    for path, stage in pipeline.walk():
+        if not (isinstance(stage, Stage) and stage.name.endswith("_scaler")):
+            continue
+        for key, slot in keys.items():
+            records = max(int(pipeline.warm_up.records[slot]), 1)
+            for at, (feature, found) in enumerate(
+                islice(stage.summary(slot).items(), MOST_FEATURES)
+            ):
+                clipped = float(stage.fence.model.clipped[slot, at]) if stage.fence else 0.0
+                labels = {"stage": path, "feature": feature} | ({"key": key} if key else {})
+                text = ",".join(f'{name}="{_label(value)}"' for name, value in labels.items())
+                figures = (
+                    found["centre" if "centre" in found else "mean"],
+                    found["spread"],
+                    clipped / records,
+                )
+                yield text, dict(zip(_GAUGES, figures, strict=True))
+
+
+def write_metrics(path: str, model: Model) -> None:
+    lines: list[str] = []
+
+    def add(name: str, kind: str, meaning: str, samples: list[tuple[str, float]]) -> None:
+        lines.extend((f"# HELP onad_{name} {meaning}", f"# TYPE onad_{name} {kind}"))
+        for labels, value in samples:
+            lines.append(
+                f"onad_{name}{labels} {repr(value).replace('nan', 'NaN').replace('inf', 'Inf')}"
+            )
+
+    for name, meaning in _COUNTERS.items():
+        add(f"{name}_total", "counter", meaning, [("", model.counters[name])])
+    add(
+        "keys",
+        "gauge",
+        "Keys with a model.",
+        [("", len(model.pipeline.keys) if model.pipeline else 0)],
+    )
+    scalers = list(_scalers(model))
+    for name, meaning in _GAUGES.items() if scalers else ():
+        add(f"scaler_{name}", "gauge", meaning, [(f"{{{text}}}", of[name]) for text, of in scalers])
+    replace_file(Path(path), "\n".join([*lines, ""]).encode(), new_mode=0o644, durable=False)
