@@ -50,6 +50,8 @@ def river(name):
     }
     if name in transformers:
         model, prepare = transformers[name]
+        if name == "feature_hasher":
+            return prepare, lambda records: [model.transform_one(record) for record in records]
         if name == "robust_scaler":
             model.learn_one(as_dicts(np.zeros((1, 8)))[0])
         return one_by_one(model, "transform_one", prepare)

@@ -107,7 +107,7 @@ class Runner:
         if not self._writer and (len(records) or (records.format == "csv" and not self._tracker)):
             chosen = self._plan.output_format or natural_format(records)
             earlier, encoding = self._outlet.sink.first_bytes(), self._intake.settings.encoding
-            style = Style(self._plan.prefix, bool(self._model.config.drift), earlier, self._say)
+            style = Style(self._plan.prefix, bool(self._model.config.drift), earlier, self._say, self._outlet.sink.is_terminal)
             if encoding and chosen == records.format:
                 self._outlet.use_encoding(encoding)
                 style = replace(style, earlier=earlier.decode(encoding, "replace").encode())

@@ -29,6 +29,7 @@ _NOVEL = 0.012
 # Gaps count in full once this many values are learned, and must be wider after this many.
 _YOUNG, _MATURE, _OLD = 300, 5000, 20_000
 _FREE_EVENTS, _EVENTS_EARNED = 28.0, 2e-5
+_COST_AMONG_SEVERAL = 2.5
 _EVENT_RECORDS, _MOST_HELD = 25, 0.25
 
 
@@ -49,6 +50,7 @@ class Model(NamedTuple):
     rows_seen: Ints
     held: Floats
     """For each column: how much of its novelty belongs to an event under way, and for how long."""
+    age: Floats
     spent: Floats
     """Events so far, less those earned by time. Past the free ones, it takes more to be novel."""
     memory: int
@@ -118,35 +120,37 @@ def _column(m: Model, slot: int, column: int, rows: Rows, row: int, out: Out) ->
     return (roots / views) ** 2 if views else math.nan
 
 
+@helper
+def _threshold(m: Model, slot: int, width: int) -> float:
+    """A gap this wide is rare on any steady stream, which leaves ever fewer gaps."""
+    age = m.age[slot] + 1.0
+    novel = _NOVEL * math.sqrt(width * max(age / _OLD, 1.0)) * max(_YOUNG / age, 1.0)
+    return float(novel * max(m.spent[slot] / _FREE_EVENTS, 1.0) ** 4)
+
+
 @kernel
 def _run(m: Model, rows: Rows, out: Out, least_surprise: Floats) -> None:
-    cost = 1.0 if rows.values.shape[1] == 1 else 2.5
+    width = rows.values.shape[1]
     for row in range(len(rows.slot)):
-        slot, highest, age = rows.slot[row], math.nan, 0
-        for column in range(rows.values.shape[1]):
-            out.expected[row, column] = math.nan
+        slot, highest = rows.slot[row], math.nan
+        novel = _threshold(m, slot, width)
+        for column in range(width):
+            out.blame[row, column], out.expected[row, column] = 0.0, math.nan
             novelty, held = _column(m, slot, column, rows, row, out), m.held[slot, column]
-            own = max(novelty - held[0], 0.0)
-            out.blame[row, column] = own * own
             if math.isnan(novelty):
                 continue
-            highest, age = (
-                own if not highest > own else highest,
-                max(age, m.learned[slot, column * _VIEWS]),
-            )
-            if novelty > _NOVEL:
+            own = max(novelty - held[0], min(novelty, _NOVEL / 2))
+            out.blame[row, column], highest = own * own, own if not highest > own else highest
+            if novelty > novel or (held[1] and novelty > _NOVEL):
                 held[0], held[1] = min(max(held[0], 2 * novelty), _MOST_HELD), _EVENT_RECORDS
             else:
                 held[0], held[1] = held[0] * (held[1] > 0), max(held[1] - 1, 0.0)
         out.score[row] = highest
-        # Steady noise leaves ever fewer gaps, so one this wide is rare whatever came before.
-        novel = _NOVEL * math.sqrt(rows.values.shape[1] * max(age / _OLD, 1.0))
-        novel *= max(m.spent[slot] / _FREE_EVENTS, 1.0) ** 4 * max(_YOUNG / (age + 1), 1.0)
+        least_surprise[row] = _SURPRISE_OF_NOVEL + 4 * math.log(highest / novel + 1e-9)
         if rows.learn[row]:
-            m.spent[slot] = max(m.spent[slot] + cost * (highest > novel) - _EVENTS_EARNED, 0.0)
-        least_surprise[row] = (
-            _SURPRISE_OF_NOVEL + 4 * math.log(highest / novel) if highest > 0 else 0.0
-        )
+            cost = (highest > novel) * (1.0 if width == 1 else _COST_AMONG_SEVERAL)
+            m.spent[slot] = max(m.spent[slot] + cost - _EVENTS_EARNED, 0.0)
+            m.age[slot] += 1
 
 
 class Novelty(Detector):
@@ -171,7 +175,7 @@ class Novelty(Detector):
 
     def prepare(self) -> None:
         self.memory, self.uses_time = self.options.memory, bool(self.context.time)
-        self.calibrated_share = 0.7 if self.width == 1 else 0.95
+        self.calibrated_share = 0.7
         width, lines = self.width, self.width * _VIEWS
         self.declare(
             Model,
@@ -185,6 +189,7 @@ class Novelty(Detector):
             delayed=PerKey((lines, _DELAY), np.float32, math.nan, history=True),
             rows_seen=counts(width, history=True),
             held=amounts(width, 2, history=True),
+            age=amounts(),
             spent=amounts(),
             memory=self.memory,
             signals=np.zeros(3),

@@ -21,6 +21,7 @@ _WORD_VALUES |= dict.fromkeys(["inf", "infinity", "\u2014", "\u2013"], math.nan)
 _WORDS = np.array([int.from_bytes(word.encode()) for word in _WORD_VALUES], np.uint64)
 _MEANINGS = np.array(list(_WORD_VALUES.values()))
 _EXACT_POWERS = np.array([float(10**power) for power in range(23)])
+_TYPOGRAPHIC = tuple(int.from_bytes(each.encode()) for each in "\u2212\u00a0\u202f")
 _WIDEST_POWER = 64
 _DOT, _COMMA, _SPACE, _APOSTROPHE, _QUOTE, _MINUS, _PLUS, _ZERO = b"., '\"-+0"
 _TAB, _DOLLAR, _PERCENT, _LOWER_E = b"\t$%e"
@@ -83,20 +84,32 @@ def _is_padding(byte: int) -> bool:
     return (byte == _SPACE) | (byte == _QUOTE) | (byte == _TAB)
 
 
+@helper
+def _character(data: Bytes, at: int, end: int) -> tuple[int, int]:
+    """The byte here and 1, or the ASCII twin of a typographic minus or space, and its length."""
+    packed = 0
+    for position in range(at, min(at + 3, end) if data[at] > 127 else at):
+        packed = packed << 8 | int(data[position])
+        if packed in _TYPOGRAPHIC:
+            return _MINUS if packed == _TYPOGRAPHIC[0] else _SPACE, position + 1 - at
+    return data[at] + 0, 1
+
+
 @routine
 def _any_number(data: Bytes, start: int, end: int, decimal: int) -> tuple[float, int]:
     while start < end and (_is_padding(data[start]) or data[start] == _DOLLAR):
         start += 1
     while start < end and (_is_padding(data[end - 1]) or data[end - 1] == _PERCENT):
         end -= 1
-    negative = start < end and data[start] == _MINUS
-    start += negative or (start < end and data[start] == _PLUS)
+    sign, length = _character(data, start, end) if start < end else (0, 0)
+    negative = sign == _MINUS
+    start += length if negative or sign == _PLUS else 0
     digits, significant, run, seen = np.uint64(0), 0, 0, 0
     marks = first_mark = last_mark = 0
     grouped = True
     position = start
     while position < end:
-        byte = np.int64(data[position])
+        byte, length = _character(data, position, end)
         if _ZERO <= byte <= _ZERO + 9:
             digits = digits * np.uint64(10) + np.uint64(byte - _ZERO)
             significant += significant > 0 or byte != _ZERO
@@ -110,7 +123,7 @@ def _any_number(data: Bytes, start: int, end: int, decimal: int) -> tuple[float,
             marks, last_mark, run = marks + 1, int(byte), 0
         else:
             break
-        position += 1
+        position += length
     if not seen:
         return _word(data, start, end)
     power, has_exponent = 0, position < end
@@ -183,6 +196,6 @@ def parse_numbers(text: Text, decimal: int = UNSETTLED) -> tuple[Floats, Bytes]:
     if _parse(text.data, text.start, text.end, decimal, values, status) >= _HARD_POINT:
         for cell in np.flatnonzero(status >= _HARD_POINT).tolist():
             mark = "," if status[cell] == _HARD_COMMA else "."
-            value = float(re.sub(rf"[^-+\deE{mark}]", "", text[cell]).replace(",", ".")) + 0.0
+            value = float(re.sub(rf"[^-+\deE{mark}]", "", text[cell].replace("\u2212", "-")).replace(",", ".")) + 0.0
             values[cell], status[cell] = (math.nan, MISSING) if math.isinf(value) else (value, 0)
     return values, status

@@ -34,6 +34,7 @@ class Style:
     earlier: bytes = b""
     """The start of the file that is being appended to."""
     notify: Callable[[str], None] = lambda message: None
+    is_terminal: bool = False
 
     @property
     def names(self) -> list[str]:
