@@ -26,6 +26,11 @@ def numeric(columns: Iterable[Column]) -> list[Column]:
     return [column for column in columns if column.kind == "number"]
 
 
+def by_name(column: Column) -> list[str]:
+    """A sort key under which `x2` comes before `x10`."""
+    return [re.sub(r"\d+", lambda digits: digits[0].zfill(12), column.name.casefold()), column.name]
+
+
 def is_glob(pattern: str) -> bool:
     return "*" in pattern or "?" in pattern
 

@@ -1,53 +1,24 @@
 """Training on a whole data set, which may be larger than memory."""
 
-import os
-import pickle
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from onad_cli.batch import Batch
 from onad_cli.config.census import Census
 from onad_cli.config.resolve import missing_field
-from onad_cli.errors import OnadError, UsageError
+from onad_cli.errors import UsageError
 from onad_cli.field_watch import FieldWatch, Notify
 from onad_cli.formats.decoder import Decoder, find_field
 from onad_cli.formats.records import Records
 from onad_cli.model import Model
 from onad_cli.pipeline import Pipeline
+from onad_cli.spool import Spool
 from onad_cli.stages.lookahead import Lookahead
-from onad_cli.state.files import write_all
 
 Progress = Callable[[int, int, int], None]
 """Takes the number of the pass, the rows done in it, and the rows just added."""
-
-
-class Spool:
-    """A list on disk, in a file that has no name and is gone when the process is."""
-
-    def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        self._sizes: list[int] = []
-
-    def append(self, item: Any) -> None:
-        data = pickle.dumps(item, protocol=4)
-        try:
-            write_all(self._file.fileno(), data)
-        except OSError as error:
-            problem = f"cannot spool the input in {tempfile.gettempdir()}: {error.strerror}"
-            raise OnadError(f"{problem}; set TMPDIR to a larger disk") from None
-        self._sizes.append(len(data))
-
-    def __iter__(self) -> Iterator[Any]:
-        offset = 0
-        for size in self._sizes:
-            yield pickle.loads(os.pread(self._file.fileno(), size, offset))
-            offset += size
-
-    def close(self) -> None:
-        self._file.close()
 
 
 class _NoCargo:

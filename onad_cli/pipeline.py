@@ -1,7 +1,9 @@
 """Stages in a row: a batch in, results out. It knows no file, flag or terminal."""
 
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -13,8 +15,10 @@ from onad_cli.config.resolve import context_of, input_columns
 from onad_cli.config.settings import Config
 from onad_cli.errors import UsageError, suggest
 from onad_cli.limits import WARM_UP
+from onad_cli.numerics import lanes
 from onad_cli.numerics.arrays import Flags, Floats, Ints
 from onad_cli.numerics.counting import count_up
+from onad_cli.numerics.jit import Kernel
 from onad_cli.stages.chain import Chain
 from onad_cli.stages.detector import learnable
 from onad_cli.stages.idle import IDLE
@@ -26,6 +30,7 @@ from onad_cli.state.keys import UNKNOWN, Keys
 
 _BATCH_CELLS = 400_000
 _MOST_UNSETTLED = 256
+_THREADED_SECONDS = 0.004
 _TRAINING = Mode(transformers_learn=False)
 
 
@@ -42,6 +47,12 @@ class Results:
     features: list[tuple[Ints, Batch]] = field(default_factory=list)
     """If asked for: rows, and their columns as the detector saw them."""
     unknown_keys: int = 0
+
+    def rows(self, only: str | None) -> Ints:
+        """All rows, or those of the `anomalies` or the `alerts`."""
+        if only is None:
+            return np.arange(len(self.score))
+        return np.flatnonzero(self.alert if only == "alerts" else self.anomaly)
 
     @classmethod
     def unscored(cls, rows: int) -> "Results":
@@ -68,6 +79,7 @@ class Pipeline(Keyed):
         self.parts |= self.chain.parts
         self._explainer = self.adopt("explanation", Explainer(self.columns, self.chain))
         self._incidents = self.adopt("incidents", Incidents())
+        self._row_seconds = 0.0
         self._drift = None
         if config.drift:
             from onad_cli.alerting.drift import DriftWatch
@@ -121,7 +133,7 @@ class Pipeline(Keyed):
                 else:
                     ready = self._warm_up(segment)
                 if ready.any():
-                    self._score(segment.where(ready), rows[ready], mode, results)
+                    self._score_in_lanes(segment.where(ready), rows[ready], mode, results)
                 if frozen or not (self._drift and self._drift.resets):
                     break
                 again = self._restart_drifted(segment, rows, results)
@@ -153,6 +165,22 @@ class Pipeline(Keyed):
             nothing = np.zeros(len(batch), np.bool_)
             self._explainer.reasons(batch, judged, nothing, learnable(batch, mode), mode)
         self.chain.finish(lesson)
+
+    def _score_in_lanes(self, batch: Batch, rows: Ints, mode: Mode, results: Results) -> None:
+        """Keys are independent, so slow work is spread over the cores by key."""
+        started = time.perf_counter() - Kernel.first_call_seconds
+        count = min(lanes.COUNT, len(self.keys))
+        if count < 2 or mode.naming or len(batch) * self._row_seconds < _THREADED_SECONDS:
+            self._score(batch, rows, mode, results)
+            self._row_seconds = (time.perf_counter() - Kernel.first_call_seconds - started) / len(
+                batch
+            )
+            return
+        # Runs of slots, so that two threads seldom write to the same cache line.
+        lane = batch.slot * count // len(self.keys)
+        parts = filter(len, (np.flatnonzero(lane == each) for each in range(count)))
+        jobs = [partial(self._score, batch.take(part), rows[part], mode, results) for part in parts]
+        lanes.run(jobs, own_scratch=True)
 
     def _score(self, batch: Batch, rows: Ints, mode: Mode, results: Results) -> None:
         judged = self.chain.judge(batch, mode)

@@ -95,6 +95,16 @@ class Stream:
                 break
         return self._census()[0] if self._latest else None
 
+    def resolve_ahead(self, blocks: Iterable[Records]) -> bool:
+        """Resolve the config from records that others will score. False if there are none."""
+        earlier = len(self.model.first_records)
+        if not self.survey(blocks):
+            return False
+        census, first = self._census()
+        self._adopt(census, first)
+        self._learn_quietly(first.split(earlier)[0])
+        return True
+
     def _take_first(self, records: Records) -> None:
         wanted = WARM_UP - len(self.model.first_records)
         records = records.split(wanted)[0] if len(records) > wanted else records
@@ -146,23 +156,30 @@ class Stream:
             yield from map(self._unscored, waiting)
             return
         census, first = self._census()
-        pipeline = self.model.build(census, self._purpose.scores)
-        self.model.adopt(pipeline, census)
-        self._start(pipeline)
-        self._watch.must_appear = set(pipeline.config.input.features)
-        if pipeline.uses_label and not find_field(str(pipeline.config.input.label), first.fields):
-            raise missing_field(str(pipeline.config.input.label), "label", list(first.fields))
-        for advice in pipeline.chain.advice():
-            self._notify(advice)
+        self._adopt(census, first)
         if self._purpose.features:
             for records in waiting:
                 yield from self._score(records)
-            return
-        # These records are all in their keys' warm-up, so they only need to be learned.
+        else:
+            self._learn_quietly(first)
+            yield from map(self._unscored, waiting)
+
+    def _adopt(self, census: Census, first: Records) -> None:
+        pipeline = self.model.build(census, self._purpose.scores)
+        self.model.adopt(pipeline, census)
+        self._start(pipeline)
+        settings = pipeline.config.input
+        self._watch.must_appear = set(settings.features)
+        if pipeline.uses_label and not find_field(str(settings.label), first.fields):
+            raise missing_field(str(settings.label), "label", list(first.fields))
+        for advice in pipeline.chain.advice():
+            self._notify(advice)
+
+    def _learn_quietly(self, first: Records) -> None:
+        """The first records are all in their keys' warm-up, and have been passed on already."""
         self._replayed = first
         for _ in self._score(first):
             pass
-        yield from map(self._unscored, waiting)
 
     def _score(self, records: Records) -> Iterator[Scored]:
         assert self._decoder

@@ -16,7 +16,6 @@ from scipy.signal import lfilter
 
 from onad_cli.batch import Batch
 from onad_cli.config.census import Census
-
 from onad_cli.config.load import Request, parse_config, read_config
 from onad_cli.config.settings import Input
 from onad_cli.fitting import fit_model
@@ -137,7 +136,7 @@ def reloaded(model):
 
 
 class FakeSource:
-    name, resume, earlier_columns, has_ended = "input", None, (), False
+    name, resume, dialect, earlier_columns, has_ended = "input", None, None, (), False
 
 
 def blocks_of(pieces, settings=None):

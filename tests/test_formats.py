@@ -55,9 +55,10 @@ FORMS = {
     "blank rows": csv_text(head="\n,\na,b\n\n", end="\n\n,\n \n"),
     "title": csv_text(head="Monthly report\n\n# exported, by hand\na,b\n"),
     "padded title": csv_text("{a},{b},x{n}", "Report,,\nExported,2026-01-02,\na,b,id\n"),
+    "header groups": csv_text("x{n},{a},{b},,", "Which,Values,,,\nid,a,b,c,d\n"),
     "sep line": csv_text("{a};{b}", "sep=;\na;b\n"),
     "quoted, padded header": csv_text(head='"a", b \n'),
-    "repeated header": csv_text(head='T\na,b\n', end='\nT\n"A",b\n'),
+    "repeated header": csv_text(head="T\na,b\n", end='\nT\n"A",b\n'),
     "no header": csv_text(head=""),
     "no header, with text": csv_text("2026-01-01T00:00:{n:02d},{a},{b}", ""),
     "pandas index": csv_text("{n},{a},{b}", ",a,b\n"),
@@ -91,7 +92,16 @@ def test_columns_are_found_by_name():
     swapped = csv_text("{b},{a}", "B,A\n").splitlines(keepends=True)
     data = "".join([*lines[:41], swapped[0], *swapped[41:]]).encode()
     np.testing.assert_array_equal(scores_of([data], features=["A", "b"]), CLEAN)
-    assert output_of(new_model(GAUSSIAN), data) == output_of(new_model(GAUSSIAN), csv_text().encode())
+    assert output_of(new_model(GAUSSIAN), data) == output_of(
+        new_model(GAUSSIAN), csv_text().encode()
+    )
+
+
+@pytest.mark.parametrize("config", [GAUSSIAN, {}, {"detector": "loda"}])
+def test_the_order_of_keys_changes_no_score(config):
+    records = table(noise(200, 5))
+    backwards = [dict(reversed(record.items())) for record in records]
+    np.testing.assert_array_equal(scores(config, backwards), scores(config, records))
 
 
 def test_one_column_with_and_without_a_header():
@@ -111,8 +121,13 @@ def test_missing_values(gap):
 
 def test_integers_first_and_decimals_later():
     values = np.append(np.arange(20_000) % 7, 3.5)
-    for data in (jsonl({"v": v} for v in [*map(int, values[:-1]), 3.5]), "\n".join(f"{v:g}" for v in values).encode()):
-        np.testing.assert_array_equal(scores_of(cut(data, [210_000])), scores(GAUSSIAN, table(values)))
+    for data in (
+        jsonl({"v": v} for v in [*map(int, values[:-1]), 3.5]),
+        "\n".join(f"{v:g}" for v in values).encode(),
+    ):
+        np.testing.assert_array_equal(
+            scores_of(cut(data, [210_000])), scores(GAUSSIAN, table(values))
+        )
 
 
 @pytest.mark.parametrize(
@@ -132,7 +147,10 @@ def test_integers_first_and_decimals_later():
         ("TRUE", 0, 1),
         (".5", 0, 0.5),
         ("1,234", 0, AMBIGUOUS),
-        *((cell, 0, UNREADABLE) for cell in ("10.0.0.1", "192.168.100.200", "1e", "1-2", "1,23,4", "0x10")),
+        *(
+            (cell, 0, UNREADABLE)
+            for cell in ("10.0.0.1", "192.168.100.200", "1e", "1-2", "1,23,4", "0x10")
+        ),
     ],
 )
 def test_cells(cell, decimal, value):
@@ -143,7 +161,10 @@ def test_cells(cell, decimal, value):
 @pytest.mark.parametrize(
     ("cell", "settings"),
     [
-        *((cell, {}) for cell in (1798711200, 1798711200_000, 1798711200 * 10**6, 1798711200 * 10**9)),
+        *(
+            (cell, {})
+            for cell in (1798711200, 1798711200_000, 1798711200 * 10**6, 1798711200 * 10**9)
+        ),
         *((f"2026-12-31{rest}", {}) for rest in ("T10:00:00Z", " 10:00", "T10:00:00.000000+00:00")),
         ("1798711200.0", {}),
         ("2026-12-31T11:30:00+01:30", {"timezone": "Asia/Tokyo"}),
@@ -206,7 +227,9 @@ def test_compressed_files_parquet_and_encodings(tmp_path):
 
 
 def test_parquet_output_keeps_codes_as_text(tmp_path):
-    onad("run", "-o", tmp_path / "o.parquet", input=f"v,zip,id,ok\n1,007,{10**23},true\n,1,2,false\n")
+    onad(
+        "run", "-o", tmp_path / "o.parquet", input=f"v,zip,id,ok\n1,007,{10**23},true\n,1,2,false\n"
+    )
     first = pd.read_parquet(tmp_path / "o.parquet").iloc[0]
     assert first[["v", "zip", "id", "ok"]].tolist() == [1, "007", str(10**23), True]
     assert "new file" in onad("run", "-o", tmp_path / "o.parquet", input="1\n", status=2).err
@@ -264,7 +287,12 @@ def test_endless_input_is_refused_in_bounded_memory(feed, message):
     with subprocess.Popen(feed, shell=True, stdout=subprocess.PIPE) as source:
         command = [*COMMAND, "run", "--strict"]
         done = subprocess.run(
-            command, stdin=source.stdout, capture_output=True, preexec_fn=limit, env=environment(), timeout=200
+            command,
+            stdin=source.stdout,
+            capture_output=True,
+            preexec_fn=limit,
+            env=environment(),
+            timeout=200,
         )
         source.stdout.close()
     assert done.returncode in (1, 65)
@@ -284,12 +312,22 @@ def test_conversions_keep_text_as_text():
 
 
 def test_the_table_is_aligned_and_coloured_on_a_terminal():
-    words = ("run", SAMPLES / "servers.jsonl", "--group-by", "host", "--output-format", "table", "-q")
+    words = (
+        "run",
+        SAMPLES / "servers.jsonl",
+        "--group-by",
+        "host",
+        "--output-format",
+        "table",
+        "-q",
+    )
     plain = onad(*words).out.splitlines()
     assert {line.index("ALERT") for line in plain if "ALERT" in line} == {plain[0].index("why") - 9}
     assert "\x1b[1;31m2026-03-03T01:50:00Z" in on_terminal(*words, stdout=True)
     assert "\x1b" not in on_terminal(*words, stdout=True, env={"NO_COLOR": "1"})
-    assert "\x1b" not in onad("run", "--output-format", "table", input='{"v":1,"s":"\\u001b[2J"}').out
+    assert (
+        "\x1b" not in onad("run", "--output-format", "table", input='{"v":1,"s":"\\u001b[2J"}').out
+    )
 
 
 @pytest.mark.parametrize("command", ["fit", "transform", "threshold", "evaluate", "init"])

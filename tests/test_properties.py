@@ -90,12 +90,16 @@ def test_csv_cells_agree_with_the_csv_module(rows, line_end, sizes):
     writer = csv.writer(text, lineterminator=line_end, quoting=quoting)
     writer.writerows([("n", "a", "b"), *((7, *row) for row in rows)])
     blocks = blocks_of(cut(text.getvalue().encode(), sizes), Input(delimiter=",", header=True))
-    found = [row for b in blocks for row in zip(*(b.verbatim(n).strings() for n in "ab"), strict=True)]
+    found = [
+        row for b in blocks for row in zip(*(b.verbatim(n).strings() for n in "ab"), strict=True)
+    ]
     assert found == rows
 
 
 @seeded
-@given(st.lists(st.floats(allow_nan=False, allow_infinity=False) | st.floats(-1e4, 1e4), max_size=30))
+@given(
+    st.lists(st.floats(allow_nan=False, allow_infinity=False) | st.floats(-1e4, 1e4), max_size=30)
+)
 def test_numbers_equal_pythons_bit_for_bit(numbers):
     cells = [form % n for n in numbers for form in ("%r", "%.18e", "%.3f", "%.25g", "%.17g")]
     expected = [value if np.isfinite(value := float(cell)) else np.nan for cell in cells]
@@ -147,7 +151,11 @@ def test_arrow_and_orjson_agree(lines, odd_lines):
 
 def test_arrow_does_take_regular_batches():
     (block,) = blocks_of([jsonl(mixed_records(3000)) + b"junk\n"])
-    assert (type(block.columns).__name__, len(block), len(block.rejects)) == ("ArrowColumns", 3000, 1)
+    assert (type(block.columns).__name__, len(block), len(block.rejects)) == (
+        "ArrowColumns",
+        3000,
+        1,
+    )
 
 
 DATA = jsonl(mixed_records(120))
@@ -166,7 +174,9 @@ def export_of(name):
 def test_a_changed_state_file_is_refused_or_runs(data):
     text = export_of("long chain")
     at = data.draw(st.integers(0, 2500) | st.integers(0, len(text)))
-    text = text[:at] + data.draw(st.sampled_from(PIECES)) + text[at + data.draw(st.integers(0, 9)) :]
+    text = (
+        text[:at] + data.draw(st.sampled_from(PIECES)) + text[at + data.draw(st.integers(0, 9)) :]
+    )
     with contextlib.suppress(OnadError):
         output_of(document.load(text, "state", allow_export=True), DATA)
 
@@ -179,7 +189,9 @@ def test_no_value_in_an_array_makes_a_kernel_crash_or_hang(name, rng):
     for owner, array_name in rng.sample(places, 3):
         array, bounds = owner.arrays[array_name], owner.layout[array_name].bounds
         if array.dtype != object:
-            extremes = [0, 1, 3] + [np.nan, np.inf, -np.inf, -1e30, 1e30] * (array.dtype.kind == "f")
+            extremes = [0, 1, 3] + [np.nan, np.inf, -np.inf, -1e30, 1e30] * (
+                array.dtype.kind == "f"
+            )
             array[...] = rng.choice([*extremes, *(bounds or ())])
     with contextlib.suppress(OnadError), np.errstate(all="ignore"):
         output_of(document.load(document.sealed(model), "state"), DATA * 3)

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
@@ -16,7 +17,7 @@ from onad_cli.limits import BATCH_BYTES
 from onad_cli.model import Model
 from onad_cli.report.terminal import Terminal
 from onad_cli.state.journal import Appender
-from onad_cli.state.store import read_model
+from onad_cli.state.store import Store, read_model
 
 BAD_RECORDS = 65
 _FIRST_BATCH_BYTES = 1 << 17
@@ -32,6 +33,18 @@ def read_only_model(state: str | None, request: Request) -> Model:
     model = read_model(state)
     model.accept(request)
     return model
+
+
+def open_model(
+    stack: ExitStack, state: str | None, request: Request, frozen: bool, wait: float
+) -> tuple[Model, Store | None]:
+    """The model and, if it is to learn and be saved, its store, locked while `stack` is open."""
+    if frozen or not state:
+        return read_only_model(state, request), None
+    store = stack.enter_context(Store(state, wait))
+    if model := store.load():
+        model.accept(request)
+    return model or Model.new(request), store
 
 
 class Intake:
@@ -51,16 +64,16 @@ class Intake:
     def __exit__(self, *exception: object) -> None:
         self.terminal.close()
 
-    def appender(self, path: str | None) -> Appender | None:
-        if path is None or path == STDIN:
-            return None
-        for name in self.files:
-            is_there = Path(path).is_file() and (name == STDIN or Path(name).exists())
-            if is_there and os.path.samestat(
-                Path(path).stat(), os.stat(0 if name == STDIN else name)
-            ):
+    def refuse_as_output(self, path: str | None) -> None:
+        for name in self.files if path and Path(path).is_file() else ():
+            is_there = name == STDIN or Path(name).exists()
+            status = is_there and (os.fstat(0) if name == STDIN else Path(name).stat())
+            if status and os.path.samestat(Path(path or "").stat(), status):
                 raise UsageError(f"{path} is an input, so it cannot be written to")
-        return Appender(path)
+
+    def appender(self, path: str | None) -> Appender | None:
+        self.refuse_as_output(path)
+        return None if path is None or path == STDIN else Appender(path)
 
     @property
     def status(self) -> int:
@@ -72,8 +85,7 @@ class Intake:
         """Whether the input was read to its end."""
         return not (self._is_stopped or self.pace.stop_signal)
 
-    def _open_files(self) -> tuple[Iterator[Source], int | None]:
-        """The inputs, each opened when its turn comes, and their size if they all have one."""
+    def check_files(self) -> list[Path]:
         paths = [Path(name) for name in self.files if name != STDIN]
         for path in paths:
             if not os.access(path, os.R_OK) or path.is_dir():
@@ -81,6 +93,11 @@ class Intake:
                     path.open("rb").close()
                 except OSError as error:
                     raise OnadError(f"cannot read {path}: {error.strerror}") from None
+        return paths
+
+    def _open_files(self) -> tuple[Iterator[Source], int | None]:
+        """The inputs, each opened when its turn comes, and their size if they all have one."""
+        paths = self.check_files()
         if STDIN in self.files and os.isatty(0):
             self.terminal.say("waiting for records on stdin (Ctrl-D ends); or name a file")
         is_sized = len(paths) == len(self.files) and all(path.is_file() for path in paths)
@@ -124,22 +141,18 @@ class Intake:
 
     def report(self, records: Records) -> int:
         """Account for the block's bad records, and return how many there are."""
-        if not records.rejects:
-            return 0
-        count = sum(bool(reject.cause) for reject in records.rejects)
-        self.bad_records += count
+        return self.report_rejects(records.origin.source, records.rejects) if records.rejects else 0
+
+    def report_rejects(self, source: str, rejects: list[Reject]) -> int:
+        named = [reject for reject in rejects if reject.cause]
+        self.bad_records += len(named)
         if self.rejects:
-            self.rejects.write(b"".join(map(_as_line, records.rejects)))
+            self.rejects.write(b"".join(map(_as_line, rejects)))
         if not self.rejects or self.settings.strict:
-            source = records.origin.source
             self.terminal.say(
-                *(
-                    f"{source}, line {n}: {why}: {_shown(data)}"
-                    for n, why, data in records.rejects
-                    if why
-                )
+                *(f"{source}, line {n}: {why}: {_shown(data)}" for n, why, data in named)
             )
-        return count
+        return len(named)
 
 
 def _as_line(reject: Reject) -> bytes:

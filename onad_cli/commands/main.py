@@ -21,6 +21,8 @@ COMMANDS = (
     "state",
     "init",
     "stages",
+    "report",
+    "backfill",
 )
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _CLOSED_PIPE = 128 + signal.SIGPIPE
@@ -120,6 +122,8 @@ def main() -> NoReturn:
     gc.set_threshold(1_000_000)
     # No kernel calls BLAS, and its idle threads would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A kernel that returns should not wait long for a thread that is parsing.
+    sys.setswitchinterval(0.0005)
     _keep_freed_memory()
     status = _status(sys.argv[1:])
     try:

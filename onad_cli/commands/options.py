@@ -9,8 +9,10 @@ from typing import Annotated, Any
 import typer
 
 from onad_cli.config.load import Request, read_config
+from onad_cli.errors import UsageError, suggest
 
-_FIELDS, _READING = "Fields", "Reading"
+OUTPUT, _FIELDS, _READING = "Output", "Fields", "Reading"
+_FILTERS = ("anomalies", "alerts")
 _NAME_LISTS = ("features", "ignore", "group_by", "categories")
 
 
@@ -33,18 +35,25 @@ Quiet = Annotated[bool, option("No progress and no summary.", None, "-q", "--qui
 AsJson = Annotated[bool, option("Print JSON.", None, "--json")]
 Force = Annotated[bool, option("Replace an existing model.", None, "--force")]
 Prefix = Annotated[
-    str, option("What onad's own fields start with. Default: onad_", None, "--prefix")
+    str, option("What onad's own fields start with. Default: onad_", OUTPUT, "--prefix")
 ]
 Wait = Annotated[
     float, option("Wait this long for another run to release the state.", metavar="SECONDS", min=0)
 ]
 OutputFormat = Annotated[
     str | None,
-    option("jsonl, csv, tsv, parquet or table. Default: as the input.", metavar="FORMAT"),
+    option("jsonl, csv, tsv, parquet or table. Default: as the input.", OUTPUT, metavar="FORMAT"),
 ]
+Only = Annotated[str | None, option("Keep only `anomalies` or `alerts`.", OUTPUT, metavar="KIND")]
 Windows = Annotated[
     str | None, option("Labels as time windows: a file of start,end rows.", _FIELDS, metavar="FILE")
 ]
+
+
+def checked_filter(only: str | None) -> str | None:
+    if only is not None and only not in _FILTERS:
+        raise UsageError(f"unknown --only '{only}' {suggest(only, _FILTERS)}")
+    return only
 
 
 def _names(text: str) -> Any:

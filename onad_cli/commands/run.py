@@ -5,23 +5,20 @@ from pathlib import Path
 from typing import Annotated
 
 from onad_cli.commands import options
-from onad_cli.commands.intake import Intake, read_only_model
-from onad_cli.commands.options import InputFlags, option, with_option_groups
+from onad_cli.commands.intake import Intake, open_model
+from onad_cli.commands.options import InputFlags, checked_filter, option, with_option_groups
 from onad_cli.commands.outlet import checked_format
 from onad_cli.commands.runner import Plan, Runner
 from onad_cli.config.values import Span
-from onad_cli.errors import UsageError, suggest
-from onad_cli.model import Model
-from onad_cli.state.store import Store
+from onad_cli.errors import UsageError
 
 ANOMALIES_FOUND = 3
-_FILTERS = ("anomalies", "alerts")
-_OUTPUT, _CRON = "Output", "Cron and long runs"
+_OUTPUT, _CRON = options.OUTPUT, "Cron and long runs"
 
 
 @dataclass
 class RunFlags:
-    only: Annotated[str | None, option("Print only `anomalies` or `alerts`.", _OUTPUT)] = None
+    only: options.Only = None
     output: Annotated[
         str | None,
         option("Append to this file instead of stdout.", _OUTPUT, "-o", "--output", metavar="FILE"),
@@ -46,8 +43,6 @@ class RunFlags:
     wait: options.Wait = 0.0
 
     def plan(self, frozen: bool) -> Plan:
-        if self.only is not None and self.only not in _FILTERS:
-            raise UsageError(f"unknown --only '{self.only}' {suggest(self.only, _FILTERS)}")
         try:
             every = Span.parse(self.checkpoint_every)
         except ValueError as error:
@@ -55,7 +50,7 @@ class RunFlags:
         is_parquet = self.output and Path(self.output).suffix == ".parquet"
         return Plan(
             frozen=frozen,
-            only=self.only,
+            only=checked_filter(self.only),
             prefix=self.prefix,
             output=self.output,
             output_format=checked_format(self.output_format or ("parquet" if is_parquet else None)),
@@ -88,11 +83,7 @@ def run(
     if len(set(written)) < len(written):
         raise UsageError("--state, --output and --metrics must be different files")
     with ExitStack() as stack:
-        store = stack.enter_context(Store(state, settings.wait)) if state and not frozen else None
-        if model := store and store.load():
-            model.accept(request)
-        else:
-            model = Model.new(request) if store else read_only_model(state, request)
+        model, store = open_model(stack, state, request, frozen, settings.wait)
         intake = stack.enter_context(Intake(files, model.config.input, quiet))
         runner = Runner(model, store, intake, plan)
         runner.run()

@@ -6,8 +6,6 @@ import time
 from dataclasses import dataclass, replace
 from functools import partial
 
-import numpy as np
-
 from onad_cli.commands.intake import Intake
 from onad_cli.commands.main import STOP_SIGNALS, stop_at_once
 from onad_cli.commands.outlet import Outlet, natural_format
@@ -107,7 +105,13 @@ class Runner:
         if not self._writer and (len(records) or (records.format == "csv" and not self._tracker)):
             chosen = self._plan.output_format or natural_format(records)
             earlier, encoding = self._outlet.sink.first_bytes(), self._intake.settings.encoding
-            style = Style(self._plan.prefix, bool(self._model.config.drift), earlier, self._say, self._outlet.sink.is_terminal)
+            style = Style(
+                self._plan.prefix,
+                bool(self._model.config.drift),
+                earlier,
+                self._say,
+                self._outlet.sink.is_terminal,
+            )
             if encoding and chosen == records.format:
                 self._outlet.use_encoding(encoding)
                 style = replace(style, earlier=earlier.decode(encoding, "replace").encode())
@@ -120,10 +124,7 @@ class Runner:
         if bad := self._intake.report(records):
             self._model.counters["bad_records"] += bad
         if self._writer:
-            chosen = {"anomalies": results.anomaly, "alerts": results.alert}.get(
-                self._plan.only or ""
-            )
-            rows = np.arange(len(records)) if chosen is None else np.flatnonzero(chosen)
+            rows = results.rows(self._plan.only)
             self._outlet.put(partial(self._writer.encode, records, results, rows), len(rows))
         if self._tracker:
             self._tracker.advance(records.position)

@@ -46,7 +46,7 @@ class Names(tuple[str, ...], Value):
         items = raw if isinstance(raw, list | tuple) else [raw]
         if not all(isinstance(item, str | int) for item in items):
             raise ValueError("Expected a name or a list of names")
-        return cls(map(str, items))
+        return cls(dict.fromkeys(map(str, items)))
 
     def plain(self) -> list[str]:
         return list(self)

@@ -1,20 +1,20 @@
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 
-from onad_cli.batch import Batch, Column, numeric
-from onad_cli.config.values import InvalidError, Names, Options, Value, doc, plain, sparse, validate
+from onad_cli.batch import Batch, numeric
+from onad_cli.config.values import Names, Options, Value, doc, plain, sparse, validate
+from onad_cli.numerics import lanes
 from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.numerics.jit import kernel
 from onad_cli.stages.chain import Chain, Judged
 from onad_cli.stages.detector import Account, Detector, Verdict, shares
 from onad_cli.stages.registry import DetectorChoice, TransformerChoice
-from onad_cli.stages.stage import Context, Lesson, Mode, StageOptions
+from onad_cli.stages.stage import Lesson, Mode, StageOptions
 
-
+_THREADED_ROWS = 500
 _DOUBT = 4.0
 _SHARE_BESIDE_FLOORS = 0.7
 
@@ -115,7 +115,8 @@ class Ensemble(Detector):
             chain.finish(lesson)
 
     def judge(self, batch: Batch, mode: Mode) -> Verdict:
-        judged = [chain.judge(batch, mode, surprise=True) for chain in self.members]
+        jobs = [partial(chain.judge, batch, mode, surprise=True) for chain in self.members]
+        judged = lanes.run(jobs) if len(batch) >= _THREADED_ROWS else [job() for job in jobs]
         surprise, score = np.array([each.p for each in judged]), np.empty(len(batch))
         _combine(surprise, self._weights, self.options.combine == "max", score)
         if self.options.combine == "mean":

@@ -2,7 +2,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from onad_cli.batch import Batch
+from onad_cli.batch import Batch, Column, by_name
 from onad_cli.config.values import doc
 from onad_cli.numerics.moments import moment_figures
 from onad_cli.stages.baseline import compare, declare_normals
@@ -27,9 +27,14 @@ class Gaussian(Detector):
 
     explains = True
 
+    def choose(self) -> list[Column]:
+        """Its arrays are for people to read and edit, so they follow the order of the features."""
+        return self.select(self.options.columns)
+
     def prepare(self) -> None:
+        order = sorted(range(self.width), key=lambda at: by_name(self.taken[at]))
         self.memory = self.options.memory
-        declare_normals(self, self.width, self.memory)
+        declare_normals(self, np.array(order), self.memory)
 
     def compute(self, batch: Batch, rows: Rows, mode: Mode) -> Verdict:
         out, log_scale = compare(self.model, rows)

@@ -59,12 +59,20 @@ def _score(m: Model, slot: int, values: Floats, beyond: float, out: Out, row: in
                 step = -m.pull[column] / precision[column, column]
                 m.centred[column] += step
                 add_scaled(m.pull, precision[column], step)
+    score, worst, most = 0.5 * max(dot(m.pull, m.centred), 0.0), 0, 0.0
+    for column in range(len(values)):
+        if m.pull[column] ** 2 > most * precision[column, column]:
+            worst, most = column, m.pull[column] ** 2 / precision[column, column]
+    # The others are judged with the worst put right, or they would share the blame for it.
+    fault = m.pull[worst] / precision[worst, worst]
+    m.centred[worst] -= fault
+    add_scaled(m.pull, precision[worst], -fault)
     for column in range(len(values)):
         residual = m.pull[column] / precision[column, column]
-        out.blame[row, column] = residual * m.pull[column]
+        out.blame[row, column] = most if column == worst else residual * m.pull[column]
         implied = m.centred[column] + m.location[slot, column] - residual
         out.expected[row, column] = frame[CENTRE, column] + frame[SCALE, column] * implied
-    return 0.5 * max(dot(m.pull, m.centred), 0.0)
+    return score
 
 
 @routine

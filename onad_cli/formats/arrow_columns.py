@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from onad_cli.formats.object_columns import EXACT_INTEGERS, Shape, scalar_text
+from onad_cli.formats.object_columns import EXACT_INTEGERS, Shape, number_text, scalar_text
 from onad_cli.formats.records import Cells
 from onad_cli.numerics.arrays import Array, Floats
 from onad_cli.text import Text, as_bytes
@@ -140,8 +140,7 @@ class ArrowColumns:
         if array is None or array.null_count == len(array):
             return Text.empty(self.count)
         if pa.types.is_floating(array.type):
-            distinct, inverse = np.unique(self._numbers(array), return_inverse=True)
-            return Text.of(map(scalar_text, distinct.tolist())).take(inverse)
+            return number_text(self._numbers(array))
         if array.type != pa.string():
             try:
                 array = array.cast(pa.string())

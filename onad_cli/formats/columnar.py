@@ -6,8 +6,9 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from onad_cli.formats.object_columns import ObjectColumns, scalar_text
+from onad_cli.formats.object_columns import ObjectColumns, number_text, scalar_text
 from onad_cli.formats.records import Cells, Position, Records, spanless
+from onad_cli.numerics.arrays import Array, Floats
 from onad_cli.text import Text
 
 
@@ -74,3 +75,25 @@ class ObjectRecords(ColumnRecords):
 def object_records(objects: Sequence[Any], source: str, line: int = 1) -> ObjectRecords:
     place = spanless(Position(source, line=line), len(objects))
     return ObjectRecords(columns=ObjectColumns(objects), source_objects=objects, **place)
+
+
+class _MatrixColumns:
+    def __init__(self, matrix: Floats) -> None:
+        self.count, self._matrix = len(matrix), matrix
+        self.fields = tuple(str(number + 1) for number in range(matrix.shape[1]))
+
+    def cells(self, name: str) -> Cells:
+        is_there = name.isdigit() and 0 < int(name) <= len(self.fields)
+        return Cells(self._matrix[:, int(name) - 1] if is_there else None)
+
+    def text(self, name: str) -> Text:
+        numbers = self.cells(name).numbers
+        return Text.empty(self.count) if numbers is None else number_text(numbers)
+
+    def has_rounded_integers(self, name: str) -> bool:
+        return False
+
+
+def matrix_records(matrix: Array, source: str, line: int) -> ColumnRecords:
+    place = spanless(Position(source, line=line), len(matrix))
+    return ColumnRecords(columns=_MatrixColumns(matrix.astype(np.float64, copy=False)), **place)

@@ -185,7 +185,8 @@ def _settle(above: list[_Line], line: _Line, header: bool | None) -> _Found | No
         separator = earlier.separator if earlier.separator in fits else fits[0]
         first, second = (_values(each.cells(separator), False) for each in (earlier, line))
         is_prose = bytes([separator, 32]) in earlier.text and b" " not in line.text.strip()
-        if header is None and not any(second) and (any(first) or is_prose):
+        is_sparse = earlier.cells(separator).count("") > 1 + line.cells(separator).count("")
+        if header is None and not any(second) and (any(first) or is_prose or is_sparse):
             break
         # A header may name columns by numbers, but then some name stands over a number.
         is_named = not any(first) or any(b and not a for a, b in zip(first, second, strict=True))

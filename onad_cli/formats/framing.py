@@ -36,6 +36,8 @@ class Framer:
         self._csv: CsvFramer | None = None
         self._parse: Callable[[bytes, Position], Records]
         self._skipped = 0
+        if source.dialect:
+            self._begin(replace(source.dialect, start=0), b"")
 
     @property
     def unfinished(self) -> bytes:

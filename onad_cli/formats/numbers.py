@@ -196,6 +196,13 @@ def parse_numbers(text: Text, decimal: int = UNSETTLED) -> tuple[Floats, Bytes]:
     if _parse(text.data, text.start, text.end, decimal, values, status) >= _HARD_POINT:
         for cell in np.flatnonzero(status >= _HARD_POINT).tolist():
             mark = "," if status[cell] == _HARD_COMMA else "."
-            value = float(re.sub(rf"[^-+\deE{mark}]", "", text[cell].replace("\u2212", "-")).replace(",", ".")) + 0.0
+            value = (
+                float(
+                    re.sub(rf"[^-+\deE{mark}]", "", text[cell].replace("\u2212", "-")).replace(
+                        ",", "."
+                    )
+                )
+                + 0.0
+            )
             values[cell], status[cell] = (math.nan, MISSING) if math.isinf(value) else (value, 0)
     return values, status

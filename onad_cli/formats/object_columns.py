@@ -10,7 +10,7 @@ import numpy as np
 
 from onad_cli.formats.records import Cells
 from onad_cli.limits import NESTING
-from onad_cli.numerics.arrays import Ints
+from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.text import Text
 
 # The types that a field takes: float, bool, str, None while unknown, a dict of shapes for an
@@ -48,6 +48,11 @@ def scalar_text(value: Any) -> str:
     if isinstance(value, float) and value.is_integer() and abs(value) <= EXACT_INTEGERS:
         return str(int(value))
     return str(value)
+
+
+def number_text(numbers: Floats) -> Text:
+    distinct, inverse = np.unique(numbers, return_inverse=True)
+    return Text.of(map(scalar_text, distinct.tolist())).take(inverse)
 
 
 class ObjectColumns:

@@ -69,7 +69,9 @@ class ParquetWriter(Writer):
         if kind == pa.string():
             text = records.verbatim(name).take(rows)
             whole, valid = string_array(text), np.packbits(text.end > text.start, bitorder="little")
-            return pa.Array.from_buffers(kind, len(rows), [pa.py_buffer(valid), *whole.buffers()[1:]])
+            return pa.Array.from_buffers(
+                kind, len(rows), [pa.py_buffer(valid), *whole.buffers()[1:]]
+            )
         values, status = (each[rows, 0] for each in records.numbers([name]))
         if (status > MISSING).any():
             self._say_once(f"'{name}' is a numeric Parquet column: its text is written as null")
@@ -95,7 +97,9 @@ class ParquetWriter(Writer):
         ours = [*numbers, *flags[:2], pa.array(why, pa.string()), flags[2]]
         for name, column in zip(self.style.names, ours, strict=False):
             table = table.append_column(name, column)
-        self._file = self._file or parquet.ParquetWriter(self._out, table.schema, compression="zstd")
+        self._file = self._file or parquet.ParquetWriter(
+            self._out, table.schema, compression="zstd"
+        )
         try:
             self._waiting.append(table.select(self._file.schema.names).cast(self._file.schema))
         except (KeyError, pa.ArrowException):

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO, cast
 
 from onad_cli.errors import OnadError
+from onad_cli.formats.dialect import Dialect
 from onad_cli.formats.records import Position
 from onad_cli.limits import BATCH_BYTES
 
@@ -39,6 +40,8 @@ class Source:
         self.resume: Resume | None = None
         self.earlier_columns: tuple[str, ...] = ()
         """The names to use if this is CSV that continues another file with no header of its own."""
+        self.dialect: Dialect | None = None
+        """That of CSV records which were taken out of another file."""
         self._start = self.file.tell() if self.is_regular else 0
         self._encoding = encoding if encoding and codecs.lookup(encoding).name != "utf-8" else None
         magic = os.pread(self.file.fileno(), 4, self._start) if self.is_regular else b""

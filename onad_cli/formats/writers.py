@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from onad_cli.alerting.explanation import Reason
+from onad_cli.alerting.explanation import MOST_REASONS, Reason
 from onad_cli.batch import folded
 from onad_cli.errors import UsageError, listing, printable
 from onad_cli.formats.append import Layout, Spans, append_fields
@@ -48,6 +48,28 @@ def why_text(reasons: list[Reason]) -> str:
         return f"{reason['field']}={value}{expected}"
 
     return printable("; ".join(map(one, reasons)))
+
+
+def reasons_in(records: Records, rows: Ints, prefix: str) -> list[tuple[str, str]]:
+    """From scored records of either format: the first field that each row blames, and its text."""
+    name, parts = prefix + "why", ("field", "value", "expected")
+    if f"{name}.0.field" not in records.fields:
+        texts = records.text(name).take(rows).strings()
+        return [(text.lstrip("'").partition("=")[0], text) for text in texts]
+    columns = [
+        zip(
+            *(records.text(f"{name}.{at}.{part}").take(rows).strings() for part in parts),
+            strict=True,
+        )
+        for at in range(MOST_REASONS)
+    ]
+    result = []
+    for row in zip(*columns, strict=True):
+        reasons = [
+            {p: cell or None for p, cell in zip(parts, own, strict=True)} for own in row if own[0]
+        ]
+        result.append((row[0][0], why_text(reasons)))
+    return result
 
 
 def csv_cell(text: str, separator: str, guard: bool = True) -> str:

@@ -31,7 +31,9 @@ class TableWriter(Writer):
     def _line(self, cells: list[str], colour: str | None) -> str:
         widths = [*self._widths.values(), *_OUR_WIDTHS]
         parts = [
-            set_cell_size(cell, width - 1) + "\u2026" if cell_len(cell) > width else set_cell_size(cell, width)
+            set_cell_size(cell, width - 1) + "\u2026"
+            if cell_len(cell) > width
+            else set_cell_size(cell, width)
             for cell, width in zip(cells, widths, strict=False)
         ]
         line = "  ".join([*parts, cells[-1]]).rstrip()
@@ -41,7 +43,9 @@ class TableWriter(Writer):
         """On a screen, as many as fit beside ours; the reason names any other that matters."""
         room = shutil.get_terminal_size().columns - sum(_OUR_WIDTHS) - _ROOM_FOR_WHY
         for name in records.fields:
-            width = min(max(map(cell_len, [printable(name), *records.text(name).strings()])), _WIDEST_CELL)
+            width = min(
+                max(map(cell_len, [printable(name), *records.text(name).strings()])), _WIDEST_CELL
+            )
             room -= width + 2
             if room < 0 and self._widths and self.style.is_terminal:
                 self._hidden = f" ({len(records.fields) - len(self._widths)} more fields)"
@@ -58,10 +62,18 @@ class TableWriter(Writer):
             lines.append(self._line(names, _BOLD))
         columns = [list(map(printable, records.text(n).take(rows).strings())) for n in self._widths]
         for name, cells in zip(self._widths, columns, strict=True):
-            self._widths[name] = max(self._widths[name], min(max(map(cell_len, cells)), _WIDEST_CELL))
+            self._widths[name] = max(
+                self._widths[name], min(max(map(cell_len, cells)), _WIDEST_CELL)
+            )
         for place, row in enumerate(rows.tolist()):
             reasons, is_alert = results.why.get(row), results.alert[row]
-            mark = "ALERT" if is_alert else "anomaly" if reasons else "drift" * bool(results.drift[row])
+            mark = (
+                "ALERT"
+                if is_alert
+                else "anomaly"
+                if reasons
+                else "drift" * bool(results.drift[row])
+            )
             cells = [column[place] for column in columns]
             cells += [_number(results.score[row], 4), _number(results.p[row], 2), mark]
             colour = _RED if is_alert else _YELLOW if mark else None

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onad_cli.numerics.arrays import Floats
+from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.numerics.jit import kernel
 from onad_cli.numerics.moments import deviation, learn_moments, moment_arrays, offset, softened
 from onad_cli.stages.detector import Out, blank
 from onad_cli.stages.stage import Rows
-from onad_cli.state.keyed import Keyed, amounts, floats
+from onad_cli.state.keyed import Keyed
 
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 _EXPLAINING_MEMORY = 1000
@@ -21,6 +21,8 @@ class Model(NamedTuple):
     mean: Floats
     variance: Floats
     memory: float
+    order: Ints
+    """The order in which the columns are summed."""
 
 
 @kernel
@@ -29,7 +31,7 @@ def _compare(m: Model, rows: Rows, out: Out, log_scale: Floats) -> None:
     for row in range(len(rows.slot)):
         slot = rows.slot[row]
         squares, logs, product, present = 0.0, 0.0, 1.0, 0
-        for column in range(rows.values.shape[1]):
+        for column in m.order:
             value, mean = rows.values[row, column], m.mean[slot, column]
             blame = 0.0
             if m.count[slot, column] < 2:
@@ -52,8 +54,8 @@ def _compare(m: Model, rows: Rows, out: Out, log_scale: Floats) -> None:
             learn_moments(m, slot, rows.bounded, row, memory)
 
 
-def declare_normals(owner: Keyed, width: int, memory: float) -> None:
-    owner.declare(Model, **moment_arrays(width), memory=float(memory))
+def declare_normals(owner: Keyed, order: Ints, memory: float) -> None:
+    owner.declare(Model, **moment_arrays(len(order)), memory=float(memory), order=order)
 
 
 def compare(model: Model, rows: Rows) -> tuple[Out, Floats]:
@@ -66,7 +68,7 @@ def compare(model: Model, rows: Rows) -> tuple[Out, Floats]:
 class Baseline(Keyed):
     def __init__(self, width: int) -> None:
         super().__init__()
-        declare_normals(self, width, _EXPLAINING_MEMORY)
+        declare_normals(self, np.arange(width), _EXPLAINING_MEMORY)
 
     def compare(self, rows: Rows) -> Out:
         return compare(self.model, rows)[0]

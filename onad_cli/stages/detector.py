@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from onad_cli.batch import Batch, Column, numeric
+from onad_cli.batch import Batch, Column, by_name, numeric
 from onad_cli.config.values import doc
 from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.numerics.counting import count_up
@@ -67,6 +67,10 @@ class Detector(Stage):
         if self.options.freeze_after:
             self.keep(records=counts())
         self._baseline = None if self.explains else self.adopt("baseline", Baseline(self.width))
+
+    def choose(self) -> list[Column]:
+        """By name, so that the order of an input's columns or keys changes no score."""
+        return sorted(super().choose(), key=by_name)
 
     def prepare(self) -> None:
         """Declare the arrays."""

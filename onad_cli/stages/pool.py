@@ -11,15 +11,14 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from onad_cli.batch import Batch
 from onad_cli.config.values import doc
 from onad_cli.numerics.arrays import Floats, Ints, Singles
 from onad_cli.numerics.hashing import below, first_draw, uniform
 from onad_cli.numerics.jit import helper, named_kernel, routine
 from onad_cli.numerics.moments import deviation, offset, softened
 from onad_cli.numerics.vectors import copy
-from onad_cli.stages.detector import Detector, DetectorOptions, Out, Verdict, blank
-from onad_cli.stages.stage import Lesson, Mode, Rows, Seed
+from onad_cli.stages.detector import Detector, DetectorOptions, Out, blank
+from onad_cli.stages.stage import Lesson, Rows, Seed
 from onad_cli.state.keyed import Keyed, counts, floats
 
 CENTRE, SCALE, LOW, HIGH = range(4)
@@ -170,7 +169,7 @@ def pool_kernel(
         for row in range(len(rows.slot)):
             slot, values = rows.slot[row], rows.values[row]
             beyond = _take_in_hand(pool, slot, values, out, row)
-            is_ready = pool.built_at[slot] > 0 and not math.isnan(beyond)
+            is_ready = min(pool.built_at[slot], pool.seen[slot]) > 1 and not math.isnan(beyond)
             out.score[row] = score(m, slot, values, beyond, out, row) if is_ready else math.nan
             if rows.learn[row]:
                 place = _keep(pool, slot, rows.bounded[row], memory)
@@ -205,7 +204,7 @@ class PoolDetector(Detector):
             built_at=counts(),
             draws=counts(fill=first_draw(self.options.seed)),
             period=window // builds_per_window,
-            memory=float(self.options.memory and self.memory or 0),
+            memory=float((self.options.memory and self.memory) or 0),
             z=np.zeros(width, np.float32),
             points=self.scratch(width, window, dtype=np.float32),
         )

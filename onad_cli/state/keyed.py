@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from onad_cli.numerics import lanes
 from onad_cli.numerics.arrays import Array, Selection
 
 _LARGEST_COUNT = 1 << 62
@@ -68,7 +69,7 @@ class Keyed:
         self.layout: dict[str, PerKey] = {}
         self.arrays: dict[str, Array] = {}
         self.parts: dict[str, Keyed] = {}
-        self.model: Any = None
+        self._models: dict[int, Any] = {}
         self._pack: Callable[..., Any] | None = None
         self._constants: dict[str, Any] = {}
 
@@ -102,11 +103,26 @@ class Keyed:
             self.arrays[name] = grown
         for part in self.parts.values():
             part.grow(slots)
-        if self._pack:
+        self._models = {}
+
+    @property
+    def model(self) -> Any:
+        """What `declare` described. Each lane has the same state, and scratch space of its own."""
+        lane = lanes.current()
+        if lane not in self._models and self._pack:
             names = getattr(self._pack, "_fields", ())
-            arrays = {name: array for name, array in self.arrays.items() if name in names}
-            others = {n: c.model if isinstance(c, Keyed) else c for n, c in self._constants.items()}
-            self.model = self._pack(**arrays, **others)
+            fields = {name: array for name, array in self.arrays.items() if name in names}
+            for name, value in self._constants.items():
+                is_scratch = lane and isinstance(value, np.ndarray)
+                fields[name] = (
+                    value.model
+                    if isinstance(value, Keyed)
+                    else value.copy()
+                    if is_scratch
+                    else value
+                )
+            self._models[lane] = self._pack(**fields)
+        return self._models.get(lane)
 
     def clear(self, slots: Selection, only_history: bool = False) -> None:
         """Put this owner's arrays, but not its parts', back as they started."""
@@ -117,6 +133,12 @@ class Keyed:
     def reset(self, slots: Selection) -> None:
         for _, owner in self.walk():
             owner.clear(slots)
+
+    def copy_slots(self, slots: Selection, other: "Keyed", its_slots: Selection) -> None:
+        """Take over state from an owner of the same layout."""
+        for (_, ours), (_, theirs) in zip(self.walk(), other.walk(), strict=True):
+            for name in ours.layout:
+                ours.arrays[name][slots] = theirs.arrays[name][its_slots]
 
     def rewind(self, slots: Selection) -> None:
         """Forget recent history, to read the same records again from their start."""

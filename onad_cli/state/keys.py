@@ -135,6 +135,9 @@ class Keys(Keyed):
         if len(self) != used:
             raise ValueError("a key stands twice")
 
+    def hashes(self) -> Ints:
+        return self._table.hashes[: len(self)]
+
     def segments(self, batch: Batch, admit: bool) -> Iterator[tuple[int, Batch]]:
         """Runs of rows, with their offset, in each of which a slot belongs to one key only.
 

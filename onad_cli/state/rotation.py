@@ -63,7 +63,7 @@ def _age_order(file: _File) -> tuple[bool, int, float, str]:
 
 def _families(logs: Sequence[str]) -> dict[str, tuple[str, int]]:
     """Each file to consider, with its log and its inode."""
-    listings = {folder: os.listdir(folder) for folder in {Path(log).parent for log in logs}}  # noqa: PTH208
+    listings = {folder: os.listdir(folder) for folder in {Path(log).parent for log in logs}}
     found: dict[str, str] = {}
     for log in sorted(logs, key=len):
         if found.setdefault(log, log) == log:

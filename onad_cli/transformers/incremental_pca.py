@@ -9,8 +9,8 @@ from onad_cli.numerics.jit import helper
 from onad_cli.numerics.moments import finite, learn_moments, moment_figures, offset
 from onad_cli.numerics.subspace import ExactSubspaces, learn_subspace, subspace_arrays
 from onad_cli.numerics.vectors import dot
-from onad_cli.stages.stage import Lesson, Rows, row_kernel
 from onad_cli.stages.fence import LARGEST_LEARNED
+from onad_cli.stages.stage import Lesson, Rows, row_kernel
 from onad_cli.stages.transformer import LearnerOptions, Out, Transformer
 
 

@@ -1,0 +1,171 @@
+"""The Python interface: the command's pipeline, on data in memory."""
+
+import os
+import sys
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, Self
+
+import numpy as np
+
+from onad_cli.alerting.explanation import Reason
+from onad_cli.config.load import Request, parse_config, plain_config, read_config
+from onad_cli.errors import UsageError
+from onad_cli.fitting import fit_model
+from onad_cli.formats.columnar import matrix_records, object_records
+from onad_cli.formats.object_columns import TooDeepError
+from onad_cli.formats.records import Records
+from onad_cli.limits import NESTING
+from onad_cli.model import Model
+from onad_cli.numerics.arrays import Flags, Floats
+from onad_cli.pipeline import Results
+from onad_cli.state.store import Store, read_model
+from onad_cli.stream import Purpose, Stream
+
+_SOURCE = "data"
+_BLOCK_ROWS = 4096
+
+
+@dataclass(frozen=True)
+class Scores:
+    """An entry for each record. `score` and `p` are NaN where the command prints null."""
+
+    score: Floats
+    p: Floats
+    anomaly: Flags
+    alert: Flags
+    drift: Flags
+    why: list[list[Reason] | None]
+
+    def __len__(self) -> int:
+        return len(self.score)
+
+    def columns(self, prefix: str = "onad_") -> dict[str, Any]:
+        """The command's five fields, as for `frame.assign(**scores.columns())`."""
+        return {prefix + n: getattr(self, n) for n in ("score", "p", "anomaly", "alert", "why")}
+
+
+class Scorer:
+    """A model that scores records and learns from them. Use one from one thread at a time.
+
+    `config` is a mapping, a file, or the name of a shipped config. Keywords override its `input`
+    section, as the command's flags do: `Scorer(group_by="host")`.
+    """
+
+    def __init__(
+        self, config: Mapping[str, Any] | str | os.PathLike[str] | None = None, **inputs: Any
+    ) -> None:
+        is_file = isinstance(config, str | os.PathLike)
+        parsed = read_config(os.fspath(config)) if is_file else parse_config(dict(config or {}))  # type: ignore[arg-type]
+        self._request = Request(parsed, inputs)
+        self._use(Model.new(self._request))
+
+    def _use(self, model: Model) -> None:
+        self._model = model
+        self._streams: dict[bool, Stream] = {}
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """From a state file, whether the command or `save` wrote it."""
+        model = read_model(os.fspath(path))
+        scorer = cls(plain_config(model.config))
+        scorer._use(model)
+        return scorer
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a state file, under the same lock as the command."""
+        with Store(os.fspath(path)) as store:
+            store.save(self._model)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """With every field named, once 30 records or `fit` have resolved it."""
+        return plain_config(self._model.config)
+
+    def fit(self, data: Any) -> Self:
+        """Forget all, and train on a whole data set, as `onad fit` does."""
+        model = Model.new(self._request)
+        fit_model(model, _blocks(data, 1), _warn)
+        if not model.pipeline:
+            raise UsageError("there are no records to fit on")
+        self._use(model)
+        return self
+
+    def process(self, data: Any, *, frozen: bool = False) -> Scores:
+        """Score each record, then learn it unless `frozen`.
+
+        `data` is a dict or an iterable of them, a numpy array with a row for each record (its
+        fields are 1, 2, 3...), or a pandas or Arrow table.
+        """
+        if frozen not in self._streams:
+            self._streams[frozen] = Stream(self._model, _warn, Purpose(frozen=frozen))
+        stream, line = self._streams[frozen], self._model.counters["records"] + 1
+        parts = [each.results for records in _blocks(data, line) for each in stream.feed(records)]
+        parts += [each.results for each in stream.finish(is_end=False)]
+        parts = parts or [Results.unscored(0)]
+        why: list[list[Reason] | None] = []
+        for part in parts:
+            first = len(why)
+            why += [None] * len(part.score)
+            for row, reasons in part.why.items():
+                why[first + row] = reasons
+        names = ("score", "p", "anomaly", "alert", "drift")
+        return Scores(**{n: np.concatenate([getattr(p, n) for p in parts]) for n in names}, why=why)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(f"onad: {message}", stacklevel=2)
+
+
+def _blocks(data: Any, line: int) -> Iterator[Records]:
+    if isinstance(data, np.ndarray):
+        if data.ndim not in (1, 2) or data.dtype.kind not in "biuf":
+            raise UsageError("an array must hold numbers, with a row for each record")
+        matrix = data[:, None] if data.ndim == 1 else data
+        for first in range(0, len(matrix), 4 * _BLOCK_ROWS):
+            yield matrix_records(matrix[first : first + 4 * _BLOCK_ROWS], _SOURCE, line + first)
+    elif hasattr(data, "__arrow_c_stream__"):
+        from onad_cli.formats.parquet import table_records
+
+        table = _arrow_table(data)
+        for first in range(0, table.num_rows, 4 * _BLOCK_ROWS):
+            yield table_records(table.slice(first, 4 * _BLOCK_ROWS), _SOURCE, line + first)
+    else:
+        rows = iter([data] if isinstance(data, Mapping) else data)
+        while block := list(islice(rows, _BLOCK_ROWS)):
+            try:
+                yield object_records(_plain_rows(block), _SOURCE, line)
+            except TooDeepError:
+                raise UsageError(f"a record is nested deeper than {NESTING} levels") from None
+            line += len(block)
+
+
+def _plain_rows(rows: list[Any]) -> list[Any]:
+    if set(map(type, rows)) <= {dict, list}:
+        return rows
+    if any(isinstance(row, str | bytes) for row in rows):
+        raise UsageError("a record must be a dict, a list or a number, not text")
+    return [
+        dict(row)
+        if isinstance(row, Mapping)
+        else list(row)
+        if isinstance(row, Sequence | np.ndarray)
+        else [row]
+        for row in rows
+    ]
+
+
+def _arrow_table(data: Any) -> Any:
+    import pyarrow as pa
+
+    pandas = sys.modules.get("pandas")
+    try:
+        if pandas and isinstance(data, pandas.DataFrame | pandas.Series):
+            # An index of times is the time field; any other is not a field.
+            frame = pandas.DataFrame(data)
+            return pa.Table.from_pandas(frame, preserve_index=frame.index.dtype.kind == "M")
+        return pa.table(data)
+    except (pa.ArrowException, ValueError) as error:
+        raise UsageError(f"cannot read the table: {error}") from None

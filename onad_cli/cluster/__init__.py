@@ -1,0 +1,1 @@
+"""Scoring history on many machines: split by key, score each part, join the states."""

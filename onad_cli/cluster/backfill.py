@@ -1,0 +1,150 @@
+"""The client's side of a backfill. It holds the models, and none of the records."""
+
+import contextlib
+import logging
+import os
+import pickle
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from onad_cli.cluster.score import Done, Job, Part, score_part
+from onad_cli.cluster.split import Piece, Split, part_of, split_file
+from onad_cli.errors import OnadError, UsageError
+from onad_cli.formats.records import Reject
+from onad_cli.model import Model
+from onad_cli.numerics import lanes
+from onad_cli.pipeline import Pipeline
+from onad_cli.state import document
+from onad_cli.state.cursor import Cursor
+from onad_cli.state.store import read_model
+
+_PARTS_PER_THREAD = 2
+_CONNECT_SECONDS = 15
+
+
+@contextlib.contextmanager
+def connect(scheduler: str | None, workers: int | None) -> Iterator[Any]:
+    try:
+        import distributed
+    except ImportError:
+        way = "install onad with its extra `cluster`, as in: pip install '.[cluster]'"
+        raise UsageError(f"backfill needs dask.distributed: {way}") from None
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    with contextlib.ExitStack() as stack:
+        cluster = scheduler or stack.enter_context(
+            distributed.LocalCluster(
+                n_workers=workers or lanes.COUNT,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+                silence_logs=logging.CRITICAL,
+                env={
+                    "ONAD_THREADS": "1",
+                    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+                    "MALLOC_MMAP_THRESHOLD_": str(8 << 20),
+                },
+            )
+        )
+        try:
+            client = stack.enter_context(distributed.Client(cluster, timeout=_CONNECT_SECONDS))
+            client.wait_for_workers(1, timeout=4 * _CONNECT_SECONDS)
+        except (OSError, ValueError) as error:
+            raise OnadError(f"cannot use the scheduler {scheduler}: {error}") from None
+        try:
+            yield client
+        except (distributed.KilledWorker, distributed.client.FutureCancelledError) as error:
+            raise OnadError(f"the cluster gave up: {str(error).splitlines()[0]}") from None
+
+
+class Backfill:
+    def __init__(self, client: Any, model: Model, job: Job) -> None:
+        assert model.pipeline
+        self._client, self._model, self._pipeline, self._job = client, model, model.pipeline, job
+
+    def _map(self, task: Callable[..., Any], arguments: list[tuple[Any, ...]]) -> list[Any]:
+        # Bound beforehand, since dask would look for task keys inside plain arguments.
+        futures = [self._client.submit(partial(task, *each), pure=False) for each in arguments]
+        return list(self._client.gather(futures))
+
+    def split(self, files: list[str], parts: int | None) -> None:
+        self._count = parts or _PARTS_PER_THREAD * sum(self._client.nthreads().values())
+        self._files, shared = files, (self._job.settings, self._count, self._job.work)
+        self._splits: list[Split] = self._map(
+            split_file, [(os.path.abspath(n), n, *shared) for n in files]
+        )  # noqa: PTH100
+
+    def rejects(self) -> Iterator[tuple[str, list[Reject]]]:
+        for name, split in zip(self._files, self._splits, strict=True):
+            with split.bad.open("rb") if split.bad else contextlib.nullcontext() as file:
+                while file and file.peek(1):
+                    yield name, pickle.load(file)
+
+    def _parts(self) -> Iterator[tuple[list[Piece], Piece | None, Path]]:
+        """Each part's pieces in the order of the files, its lead-in, and its model."""
+        if not self._pipeline.keys.grouped:
+            path, before = self._write_model(0, self._pipeline), None
+            for pieces in (each for split in self._splits for each in split.pieces.values()):
+                yield pieces, before, path
+                before = pieces[-1]
+            return
+        owners = part_of(self._pipeline.keys.hashes(), self._count)
+        self._untouched = np.ones(len(owners), np.bool_)
+        for number in range(self._count):
+            if pieces := [
+                piece for split in self._splits for piece in split.pieces.get(number, [])
+            ]:
+                slots = np.flatnonzero(owners == number)
+                self._untouched[slots] = False
+                yield (
+                    pieces,
+                    None,
+                    self._write_model(number, self._joined([(self._pipeline, slots)])),
+                )
+
+    def _write_model(self, number: int, pipeline: Pipeline) -> Path:
+        model, path = self._model, self._job.work / f"model-{number}"
+        path.write_bytes(
+            document.sealed(Model(model.config, model.given, pipeline, [], model.other_fields))
+        )
+        return path
+
+    def _joined(self, sources: list[tuple[Pipeline, Any]]) -> Pipeline:
+        """A pipeline with the given slots of others."""
+        joined, first = Pipeline(self._model.config), 0
+        joined.keys.open(sum(len(slots) for _, slots in sources))
+        for pipeline, slots in sources:
+            joined.copy_slots(slice(first, first + len(slots)), pipeline, slots)
+            first += len(slots)
+        joined.keys.index()
+        return joined
+
+    def score(self, name_of: Callable[[int], Path]) -> list[str]:
+        """Write the parts, bring the model up to date, and return what the workers had to say."""
+        parts = [Part(*each, name_of(number)) for number, each in enumerate(self._parts())]
+        done: list[Done] = self._map(score_part, [(part, self._job) for part in parts])
+        for each in done:
+            self._model.counters += each.counters
+        if not self._job.frozen:
+            self._gather(done)
+        return list(dict.fromkeys(notice for each in done for notice in each.notices))
+
+    def _gather(self, done: list[Done]) -> None:
+        model, sources = self._model, [(self._pipeline, np.flatnonzero(self._untouched))]
+        for each in done:
+            theirs = read_model(each.model)
+            assert theirs.pipeline
+            sources.append((theirs.pipeline, np.arange(len(theirs.pipeline.keys))))
+            model.other_fields = list(dict.fromkeys(model.other_fields + theirs.other_fields))
+        model.pipeline = self._joined(sources)
+        # So that `run --new-only` on the same files takes only what they gain from here on.
+        paths = [os.path.abspath(name) for name in self._files]  # noqa: PTH100
+        ends = {
+            path: split.end for path, split in zip(paths, self._splits, strict=True) if split.end
+        }
+        model.cursors = [cursor for cursor in model.cursors if cursor.path not in ends]
+        model.cursors += [Cursor.at(end, path, path) for path, end in ends.items()]

@@ -1,0 +1,106 @@
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from onad_cli.cluster.backfill import Backfill, connect
+from onad_cli.cluster.score import Job
+from onad_cli.commands import options
+from onad_cli.commands.intake import Intake, open_model
+from onad_cli.commands.options import InputFlags, checked_filter, option, with_option_groups
+from onad_cli.errors import UsageError
+from onad_cli.model import Model
+from onad_cli.stream import Purpose, Stream
+
+_CLUSTER = "Cluster"
+
+
+@with_option_groups
+def backfill(
+    *,
+    files: Annotated[
+        list[str], typer.Argument(help="Input files, oldest first.", show_default=False)
+    ],
+    output: Annotated[
+        str, option("A folder for the parts.", None, "-o", "--output", metavar="DIR")
+    ],
+    config: options.ConfigName = None,
+    state: options.StatePath = None,
+    frozen: options.Frozen = False,
+    only: options.Only = None,
+    prefix: options.Prefix = "onad_",
+    scheduler: Annotated[
+        str | None,
+        option("A Dask scheduler. Default: a local cluster.", _CLUSTER, metavar="ADDRESS"),
+    ] = None,
+    workers: Annotated[
+        int | None, option("For a local cluster. Default: one a core.", _CLUSTER, min=1)
+    ] = None,
+    parts: Annotated[
+        int | None,
+        option(
+            "How many to split the keys into. Default: two a thread.", _CLUSTER, min=1, max=10_000
+        ),
+    ] = None,
+    wait: options.Wait = 0.0,
+    quiet: options.Quiet = False,
+    flags: InputFlags,
+) -> int:
+    """Score history on a Dask cluster, split by key. Workers must see the files and the folder.
+
+    Example: onad backfill 2026-*.jsonl --group-by host --state model.yaml -o scored
+    """
+    folder, only = Path(output).absolute(), checked_filter(only)
+    if "-" in files or any(Path(name).exists() and not Path(name).is_file() for name in files):
+        raise UsageError("backfill reads regular files; for a pipe, use `onad run`")
+    if any(folder.glob("part-*")):
+        raise UsageError(f"{output} already holds parts: give -o a new folder")
+    with ExitStack() as stack:
+        model, store = open_model(stack, state, flags.request(config), frozen, wait)
+        if not (frozen or model.config.input.group_by):
+            raise UsageError("a model that learns is split by key: give --group-by, or --frozen")
+        intake = stack.enter_context(Intake(files, model.config.input, quiet))
+        if not _resolve(model, intake, frozen):
+            return 0
+        client = stack.enter_context(connect(scheduler, workers))
+        folder.mkdir(parents=True, exist_ok=True)
+        work = stack.enter_context(
+            tempfile.TemporaryDirectory(dir=folder, prefix=".work-", ignore_cleanup_errors=True)
+        )
+        job = Backfill(client, model, Job(model.config.input, frozen, prefix, only, Path(work)))
+        job.split(files, parts)
+        for name, rejects in job.rejects():
+            strict = intake.settings.strict
+            model.counters["bad_records"] += intake.report_rejects(
+                name, rejects[:1] if strict else rejects
+            )
+            if strict:
+                return intake.status
+        extension = _extension(files[0], model.config.input.format)
+        intake.terminal.say(*job.score(lambda number: folder / f"part-{number:05d}{extension}"))
+        if store:
+            store.save(model)
+    if intake.terminal.is_watched:
+        intake.terminal.say(f"scored into {output}")
+    return intake.status
+
+
+def _resolve(model: Model, intake: Intake, frozen: bool) -> bool:
+    """Resolve the config as `onad run` would. Returns False if there are no records."""
+    stream = Stream(model, intake.terminal.say, Purpose(frozen=frozen))
+    intake.check_files()
+    if not model.pipeline and not stream.resolve_ahead(intake.read()):
+        return False
+    if model.pipeline and model.pipeline.lookahead:
+        raise model.pipeline.lookahead.error("backward and linear cannot be split: use `onad run`")
+    return True
+
+
+def _extension(name: str, input_format: str | None) -> str:
+    """That of the input, with its compression. Scored lines are JSON."""
+    path = Path(name)
+    packing = path.suffix if path.suffix in (".gz", ".zst") else ""
+    own = Path(path.stem).suffix if packing else path.suffix
+    return (".jsonl" if input_format == "lines" else own) + packing

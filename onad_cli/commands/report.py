@@ -1,0 +1,48 @@
+from pathlib import Path
+from typing import Annotated
+
+from msgspec.structs import replace
+
+from onad_cli.commands import options
+from onad_cli.commands.intake import Intake
+from onad_cli.commands.options import InputFlags, option, with_option_groups
+from onad_cli.errors import listing
+from onad_cli.report.digest import Digest
+from onad_cli.report.page import render_page
+from onad_cli.report.screen import draw_report
+from onad_cli.state.files import replace_file
+
+
+@with_option_groups
+def report(
+    *,
+    files: options.Files = None,
+    output: Annotated[
+        str | None,
+        option("Write an HTML page, not to the terminal.", None, "-o", "--output", metavar="FILE"),
+    ] = None,
+    config: options.ConfigName = None,
+    prefix: options.Prefix = "onad_",
+    quiet: options.Quiet = False,
+    flags: InputFlags,
+) -> int:
+    """Draw scored records: features and score over time, incidents, and the worst keys.
+
+    Example: onad run metrics.csv | onad report -o page.html
+    """
+    settings = flags.request(config).merged().input
+    if settings.format == "lines":
+        settings = replace(settings, format=None)  # scored lines are JSON
+    digest = Digest(settings, prefix)
+    with Intake(files, settings, quiet) as intake:
+        intake.refuse_as_output(output)
+        for records in filter(len, intake.each()):
+            digest.add(records)
+    if not digest.records:
+        intake.terminal.say("no records, so no report")
+    elif output:
+        title = listing((Path(name).name for name in files or ["Anomalies"]), 3)
+        replace_file(Path(output), render_page(digest, title), new_mode=0o666, durable=False)
+    else:
+        draw_report(digest)
+    return intake.status
