@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+import orjson
 
-from onad_cli.numerics.arrays import Bytes, Ints, Selection
+from onad_cli.numerics.arrays import Bytes, Floats, Ints, Selection
 from onad_cli.numerics.hashing import hash_spans
 from onad_cli.numerics.jit import kernel
 from onad_cli.numerics.vectors import copy
@@ -92,6 +93,13 @@ class Text:
         """The different strings, and for each row the position of its own among them."""
         _, first, inverse = np.unique(self.hashes(), return_index=True, return_inverse=True)
         return self.take(first).strings(), inverse
+
+
+def float_text(numbers: Floats) -> Text:
+    """The shortest text that reads back the same; `null` for what is not finite."""
+    data = as_bytes(orjson.dumps(np.ascontiguousarray(numbers), option=orjson.OPT_SERIALIZE_NUMPY))
+    edges = np.concatenate([[0], np.flatnonzero(data == ord(",")), [len(data) - 1]])
+    return Text(data, edges[: len(numbers)] + 1, edges[1 : len(numbers) + 1])
 
 
 def _restore(data: Bytes, start: Ints, end: Ints) -> Text:

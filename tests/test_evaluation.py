@@ -3,7 +3,13 @@ import pytest
 from sklearn import metrics
 
 from onad_cli.evaluation.metrics import Confusion, Ranking, incident_figures
-from onad_cli.evaluation.search import Objective, best_cut, between, cross_validated
+from onad_cli.evaluation.search import (
+    Objective,
+    best_cut,
+    between,
+    contiguous_blocks,
+    cross_validated,
+)
 
 
 def sample(seed):
@@ -56,9 +62,9 @@ def test_a_cut_separates_neighbouring_floats():
 def test_cross_validation_exposes_a_cut_that_fits_one_block():
     scores, truth = np.zeros(100), np.zeros(100, bool)
     scores[:10], truth[:10] = 1, True
-    assert cross_validated(scores, truth, Objective()).caught == 10
+    assert cross_validated(contiguous_blocks(scores, truth), Objective()).caught == 10
     scores[20:] = 2
-    assert cross_validated(scores, truth, Objective()).caught == 0
+    assert cross_validated(contiguous_blocks(scores, truth), Objective()).caught == 0
 
 
 def test_incidents_are_counted_by_key():

@@ -76,7 +76,7 @@ class Backfill:
         self._files, shared = files, (self._job.settings, self._count, self._job.work)
         self._splits: list[Split] = self._map(
             split_file, [(os.path.abspath(n), n, *shared) for n in files]
-        )  # noqa: PTH100
+        )
 
     def rejects(self) -> Iterator[tuple[str, list[Reject]]]:
         for name, split in zip(self._files, self._splits, strict=True):

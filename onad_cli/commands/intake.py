@@ -22,6 +22,7 @@ from onad_cli.state.store import Store, read_model
 BAD_RECORDS = 65
 _FIRST_BATCH_BYTES = 1 << 17
 _SMALLEST_BATCH_BYTES = 1 << 13
+_WIDE_RECORD_BYTES = 1500
 _BATCH_SECONDS = 0.25
 _MOST_BYTES_SHOWN = 1 << 20
 
@@ -121,7 +122,7 @@ class Intake:
                 return
             started = time.monotonic()
             yield records
-            self._adjust(time.monotonic() - started)
+            self._adjust(time.monotonic() - started, len(records))
             self.terminal.advance(reader.bytes_read, len(records))
         if reader.cut_short:
             self.terminal.say(f"stopped inside a record: {_shown(reader.cut_short)}")
@@ -132,12 +133,16 @@ class Intake:
             self.report(records)
             yield records
 
-    def _adjust(self, seconds: float) -> None:
+    def _adjust(self, seconds: float, rows: int) -> None:
         """Slow stages get smaller batches, so that a signal is answered promptly."""
+        # Each column costs a few calls a batch, which few rows would not pay for.
+        is_wide = rows * _WIDE_RECORD_BYTES < self.pace.batch_bytes
         if seconds > _BATCH_SECONDS:
             self.pace.batch_bytes = max(self.pace.batch_bytes // 2, _SMALLEST_BATCH_BYTES)
         elif seconds < _BATCH_SECONDS / 3:
-            self.pace.batch_bytes = min(self.pace.batch_bytes * 2, BATCH_BYTES)
+            self.pace.batch_bytes = min(
+                self.pace.batch_bytes * 2, BATCH_BYTES * (4 if is_wide else 1)
+            )
 
     def report(self, records: Records) -> int:
         """Account for the block's bad records, and return how many there are."""

@@ -18,12 +18,13 @@ from onad_cli.evaluation.search import (
     OBJECTIVES,
     Objective,
     best_cut,
+    contiguous_blocks,
     cross_validated,
     cut_for_share,
 )
 from onad_cli.formats.records import Records
 from onad_cli.model import Model
-from onad_cli.numerics.arrays import Flags, Floats
+from onad_cli.numerics.arrays import Floats
 from onad_cli.report.tables import print_json
 from onad_cli.report.threshold_view import show_threshold
 from onad_cli.state.store import Store
@@ -108,6 +109,7 @@ def threshold(
             labels.append(truth.labels(records) if truth else np.zeros(len(records)))
         intake.terminal.close()
         score, label = np.concatenate(scores), np.concatenate(labels)
+        del scores, labels
         if not len(score):
             intake.terminal.say("no records, so no threshold")
             return intake.status
@@ -116,8 +118,9 @@ def threshold(
         ranking = None
         if truth:
             truth.check_classes(label)
-            ranking = Ranking.of(score, label == 1)
-            result = _search(score, label == 1, ranking, objective)
+            blocks = contiguous_blocks(score, label == 1)
+            ranking = Ranking.joined(blocks)
+            result = _search(blocks, ranking, objective)
         elif len(score):
             result = {"objective": "rate", "threshold": cut_for_share(score, goal.rate or 0.0)}
         else:
@@ -164,7 +167,7 @@ def _scored(intake: Intake, model: Model, field: str) -> Iterator[tuple[Records,
         raise UsageError(f"the records have no {field}: give a trained --state, or scored records")
 
 
-def _search(score: Floats, truth: Flags, ranking: Ranking, objective: Objective) -> dict[str, Any]:
+def _search(blocks: list[Ranking], ranking: Ranking, objective: Objective) -> dict[str, Any]:
     cut = best_cut(ranking, objective)
     best, everything = ranking.above(cut), ranking.above(-math.inf)
 
@@ -176,7 +179,7 @@ def _search(score: Floats, truth: Flags, ranking: Ranking, objective: Objective)
         warning = "No threshold helps: the best is to flag nothing."
     elif objective.merit(best) <= objective.merit(everything):
         warning = "The best threshold is no better than flagging everything."
-    unseen = cross_validated(score, truth, objective)
+    unseen = cross_validated(blocks, objective)
     if not warning and objective.merit(unseen) <= objective.merit(everything) > -math.inf:
         warning = "On records it was not chosen on, it is no better than flagging everything."
     return {

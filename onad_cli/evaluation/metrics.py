@@ -1,7 +1,8 @@
 """Quality figures of scores and decisions against labels."""
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -65,20 +66,31 @@ class Confusion(NamedTuple):
 
 
 class Ranking(NamedTuple):
-    """The scores of anomalies and of normal records, each in rising order."""
+    """The scores of anomalies in rising order, and those of normal records in rising runs."""
 
     anomalies: Floats
-    normals: Floats
+    normals: list[Floats]
 
     @classmethod
     def of(cls, scores: Floats, truth: Flags) -> "Ranking":
-        return cls(np.sort(scores[truth]), np.sort(scores[~truth]))
+        return cls(np.sort(scores[truth]), [np.sort(scores[~truth])])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Ranking"]) -> "Ranking":
+        anomalies = np.sort(np.concatenate([part.anomalies for part in parts]))
+        return cls(anomalies, [run for part in parts for run in part.normals])
+
+    def _counts(self, missed: Any, quiet: Any) -> Confusion:
+        normals = sum(map(len, self.normals))
+        return Confusion(len(self.anomalies) - missed, normals - quiet, missed, quiet)
+
+    def _normals_under(self, scores: Any, side: Literal["left", "right"]) -> Any:
+        return sum(np.searchsorted(run, scores, side) for run in self.normals)
 
     def above(self, cuts: Any) -> Confusion:
         """The result of flagging the scores above each cut."""
         missed = np.searchsorted(self.anomalies, cuts, "right")
-        quiet = np.searchsorted(self.normals, cuts, "right")
-        return Confusion(len(self.anomalies) - missed, len(self.normals) - quiet, missed, quiet)
+        return self._counts(missed, self._normals_under(cuts, "right"))
 
     def steps(self) -> tuple[Floats, Confusion]:
         """Each distinct score of an anomaly, and the result of flagging from it upwards."""
@@ -86,14 +98,18 @@ class Ranking(NamedTuple):
         is_new[1:] = self.anomalies[1:] != self.anomalies[:-1]
         missed = np.flatnonzero(is_new)
         scores = self.anomalies[missed]
-        quiet = np.searchsorted(self.normals, scores, "left")
-        caught = len(self.anomalies) - missed
-        return scores, Confusion(caught, len(self.normals) - quiet, missed, quiet)
+        return scores, self._counts(missed, self._normals_under(scores, "left"))
+
+    def highest_under(self, score: float) -> float:
+        runs = (run[: np.searchsorted(run, score)] for run in (self.anomalies, *self.normals))
+        return max((float(run[-1]) for run in runs if len(run)), default=-math.inf)
 
     @property
     def roc_auc(self) -> float:
-        below, up_to = (np.searchsorted(self.normals, self.anomalies, s) for s in ("left", "right"))
-        return float((below + up_to).mean() / 2 / len(self.normals))
+        twice = self._normals_under(self.anomalies, "left") + self._normals_under(
+            self.anomalies, "right"
+        )
+        return float(twice.mean() / 2 / sum(map(len, self.normals)))
 
     @property
     def average_precision(self) -> float:

@@ -49,7 +49,7 @@ def between(lower: float, upper: float) -> float:
 
 def best_cut(ranking: Ranking, objective: Objective) -> float:
     """Lowering a cut only helps as it passes an anomaly, so those places are all there is to try."""
-    highest = max(float(scores[-1]) for scores in ranking if len(scores))
+    highest = ranking.highest_under(math.inf)
     scores, counts = ranking.steps()
     merit = objective.merit(counts)
     # Of equally good cuts the highest wins: it raises the fewest alarms.
@@ -57,9 +57,7 @@ def best_cut(ranking: Ranking, objective: Objective) -> float:
     nothing = objective.merit(ranking.above(highest))
     if best is None or merit[best] <= nothing:
         return highest
-    under = zip(ranking, (counts.missed[best], counts.quiet[best]), strict=True)
-    lower = max((float(each[count - 1]) for each, count in under if count), default=-math.inf)
-    return between(lower, float(scores[best]))
+    return between(ranking.highest_under(scores[best]), float(scores[best]))
 
 
 def cut_for_share(scores: Floats, share: float) -> float:
@@ -70,12 +68,15 @@ def cut_for_share(scores: Floats, share: float) -> float:
     return between(lower, float(above.min())) if len(above) else lower
 
 
-def cross_validated(scores: Floats, truth: Flags, objective: Objective) -> Confusion:
-    """Each contiguous block, judged by the best cut of the others. Neighbours in time are alike."""
-    edges = np.linspace(0, len(scores), min(FOLDS, len(scores)) + 1).astype(int)
+def contiguous_blocks(scores: Floats, truth: Flags) -> list[Ranking]:
+    """Neighbours in time are alike, so folds that mixed them would flatter a threshold."""
+    count = min(FOLDS, len(scores))
+    return list(map(Ranking.of, np.array_split(scores, count), np.array_split(truth, count)))
+
+
+def cross_validated(blocks: list[Ranking], objective: Objective) -> Confusion:
+    """Each block, judged by the best cut of the others."""
     total = np.zeros(4, np.int64)
-    for start, end in zip(edges[:-1], edges[1:], strict=True):
-        block = slice(start, end)
-        cut = best_cut(Ranking.of(np.delete(scores, block), np.delete(truth, block)), objective)
-        total += Confusion.of(truth[start:end], scores[start:end] > cut)
+    for at, block in enumerate(blocks):
+        total += block.above(best_cut(Ranking.joined(blocks[:at] + blocks[at + 1 :]), objective))
     return Confusion(*total.tolist())

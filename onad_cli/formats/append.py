@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import orjson
 
 from onad_cli.numerics.arrays import Bytes, Floats, Ints
 from onad_cli.numerics.jit import helper, kernel
 from onad_cli.numerics.vectors import copy
-from onad_cli.text import Text, as_bytes
+from onad_cli.text import Text, float_text
 
 _COMMA, _OPEN_BRACE, _LOWER_N, _SPACE, _RETURN, _NEWLINE = b",{n \r\n"
 BEFORE_SCORE, BEFORE_P, NULL, LINE_END, FIRST_TAIL = range(5)
@@ -23,8 +22,7 @@ class Spans(NamedTuple):
     stop: Ints
 
     @classmethod
-    def of(cls, items: list[bytes], closing: int = 0) -> "Spans":
-        text = Text.of_bytes(items)
+    def of(cls, text: Text, closing: int = 0) -> "Spans":
         return cls(text.data, text.start, text.end - closing, text.end)
 
 
@@ -47,14 +45,14 @@ def _copy(source: Bytes, out: Bytes, at: int) -> int:
 def _append(
     spans: Spans,
     numbers: Bytes,
-    commas: Ints,
+    ends: Ints,
     pieces: Bytes,
     edges: Ints,
     tails: Ints,
     is_json: bool,
     out: Bytes,
 ) -> int:
-    at = 0
+    at, first = 0, 1
     for row in range(len(tails)):
         at = _copy(spans.data[spans.start[row] : spans.cut[row]], out, at)
         last = at - 1
@@ -64,7 +62,8 @@ def _append(
         skip = int(is_json and out[last] == _OPEN_BRACE)
         for which in range(2):
             at = _copy(pieces[edges[which] + skip : edges[which + 1]], out, at)
-            number = numbers[commas[2 * row + which] + 1 : commas[2 * row + which + 1]]
+            number = numbers[first : ends[2 * row + which]]
+            first = ends[2 * row + which] + 1
             is_null = number[0] == _LOWER_N
             at = _copy(pieces[edges[NULL] : edges[NULL + 1]] if is_null else number, out, at)
             skip = 0
@@ -83,17 +82,15 @@ def append_fields(
     rows = len(score)
     pairs = np.empty(2 * rows)
     pairs[::2], pairs[1::2] = score, p
-    numbers = as_bytes(orjson.dumps(pairs, option=orjson.OPT_SERIALIZE_NUMPY))
-    commas = np.empty(2 * rows + 1, np.int64)
-    commas[0], commas[1:-1], commas[-1] = 0, np.flatnonzero(numbers == _COMMA), len(numbers) - 1
+    numbers = float_text(pairs)
     fixed = [layout.before_score, layout.before_p, layout.null, layout.line_end, usual]
     pieces = Text.of_bytes([*fixed, *special.values()])
     tails = np.full(rows, FIRST_TAIL)
     if special:
         tails[list(special)] = FIRST_TAIL + 1 + np.arange(len(special))
-    size = int(spans.stop[-1] - spans.start[0]) + len(numbers) + len(pieces.data)
+    size = int(spans.stop[-1] - spans.start[0]) + len(numbers.data) + len(pieces.data)
     out = np.empty(size + rows * sum(map(len, fixed)), np.uint8)
     edges = np.append(0, pieces.end)
     return out.data[
-        : _append(spans, numbers, commas, pieces.data, edges, tails, layout.is_json, out)
+        : _append(spans, numbers.data, numbers.end, pieces.data, edges, tails, layout.is_json, out)
     ]

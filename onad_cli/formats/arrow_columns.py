@@ -3,12 +3,14 @@
 from typing import Any
 
 import numpy as np
+import orjson
 import pyarrow as pa
 
 from onad_cli.formats.object_columns import EXACT_INTEGERS, Shape, number_text, scalar_text
 from onad_cli.formats.records import Cells
-from onad_cli.numerics.arrays import Array, Floats
-from onad_cli.text import Text, as_bytes
+from onad_cli.formats.rows import json_cells, nulled
+from onad_cli.numerics.arrays import Array, Flags, Floats
+from onad_cli.text import Text, as_bytes, float_text
 
 _SCALAR_TYPES = {float: pa.float64(), bool: pa.bool_(), str: pa.string(), None: pa.null()}
 
@@ -71,6 +73,21 @@ def string_array(text: Text) -> Any:
     return pa.Array.from_buffers(pa.string(), len(text), buffers)
 
 
+def json_column(column: Any) -> tuple[Text, Flags]:
+    """A table's column as cells for `json_rows`."""
+    array, bare = column.combine_chunks(), np.zeros(len(column), np.bool_)
+    is_null = (
+        ~_bits(array, 0) if 0 < array.null_count < len(array) else bare | bool(array.null_count)
+    )
+    if array.type == pa.float64():
+        return float_text(ArrowColumns.numbers(array)), bare
+    if pa.types.is_integer(array.type) or pa.types.is_boolean(array.type):
+        return nulled(array_text(array.cast(pa.string())), is_null), bare
+    if pa.types.is_string(array.type) or pa.types.is_large_string(array.type):
+        return json_cells(array_text(array.cast(pa.string())), is_null, literals=False)
+    return Text.of_bytes([orjson.dumps(value, default=str) for value in array.to_pylist()]), bare
+
+
 class ArrowColumns:
     def __init__(self, table: Any) -> None:
         self.count: int = table.num_rows
@@ -108,7 +125,7 @@ class ArrowColumns:
         """Some Arrow releases read NaN and Inf, in spellings that no other parser takes."""
         numbers = (a for a in self._columns.values() if a.type == pa.float64() and len(a))
         return not self._is_awkward and all(
-            np.isfinite(self._numbers(array)).sum() + array.null_count == len(array)
+            np.isfinite(self.numbers(array)).sum() + array.null_count == len(array)
             for array in numbers
         )
 
@@ -119,7 +136,7 @@ class ArrowColumns:
         return any(test(kind) for test in (*tests, pa.types.is_decimal))
 
     @staticmethod
-    def _numbers(array: Any) -> Floats:
+    def numbers(array: Any) -> Floats:
         if array.type == pa.bool_():
             numbers = _bits(array, 1).astype(np.float64)
         else:
@@ -132,7 +149,7 @@ class ArrowColumns:
         if array is None or array.null_count == len(array):
             return Cells()
         if self._is_numeric(array):
-            return Cells(self._numbers(array))
+            return Cells(self.numbers(array))
         return Cells(text=self.text(name))
 
     def text(self, name: str) -> Text:
@@ -140,7 +157,7 @@ class ArrowColumns:
         if array is None or array.null_count == len(array):
             return Text.empty(self.count)
         if pa.types.is_floating(array.type):
-            return number_text(self._numbers(array))
+            return number_text(self.numbers(array))
         if array.type != pa.string():
             try:
                 array = array.cast(pa.string())
@@ -152,4 +169,4 @@ class ArrowColumns:
         array = self._columns.get(name)
         if array is None or array.type != pa.float64() or not len(array):
             return False
-        return bool((np.abs(self._numbers(array)) >= EXACT_INTEGERS).any())
+        return bool((np.abs(self.numbers(array)) >= EXACT_INTEGERS).any())

@@ -1,6 +1,5 @@
 """CSV records."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -8,7 +7,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import orjson
 
 from onad_cli.batch import folded, matching
 from onad_cli.config.settings import Input
@@ -18,11 +16,11 @@ from onad_cli.formats.csv_scan import END, KIND, LINE, START, STOP
 from onad_cli.formats.dialect import BOM, Dialect, header_names
 from onad_cli.formats.numbers import EITHER, parse_numbers
 from onad_cli.formats.records import NOT_UTF8, Position, Records, Reject, is_utf8
+from onad_cli.formats.rows import json_cells, json_rows
 from onad_cli.limits import RECORD_BYTES
 from onad_cli.numerics.arrays import Bytes, Floats, Ints
 from onad_cli.text import Text, as_bytes
 
-JSON_LITERAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?|true|false")
 _OPEN_QUOTE = f"a quote opens here and does not close within a record ({RECORD_BYTES >> 20} MB)"
 
 
@@ -64,15 +62,11 @@ class CsvRecords(Records):
         )
         return values.reshape(start.shape), status.reshape(start.shape)
 
-    def as_json(self) -> list[bytes]:
+    def as_json(self) -> Text:
         """A cell that is a JSON number or boolean as it stands becomes one. Text stays text."""
-        literal = JSON_LITERAL.fullmatch
-        columns = [
-            [orjson.Fragment(cell) if literal(cell) else cell or None for cell in cells.strings()]
-            for cells in map(self.verbatim, self.fields)
-        ]
-        rows = zip(*columns, strict=True)
-        return [orjson.dumps(dict(zip(self.fields, row, strict=True))) for row in rows]
+        texts = (self.verbatim(name) for name in self.fields)
+        cells = [json_cells(text, text.start == text.end, literals=True) for text in texts]
+        return json_rows(self.fields, cells, len(self))
 
     def _slice(self, rows: slice) -> Self:
         part = super()._slice(rows)

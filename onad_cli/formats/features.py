@@ -8,7 +8,7 @@ import numpy as np
 import orjson
 
 from onad_cli.batch import Batch, Column, numeric
-from onad_cli.formats.writers import csv_cell
+from onad_cli.formats.rows import csv_cell
 from onad_cli.pipeline import Pipeline, Results
 from onad_cli.stages.stage import FROZEN
 from onad_cli.text import Text

@@ -74,9 +74,11 @@ class JsonRecords(ObjectRecords):
         view = as_bytes(self.data)
         return bool((view[self.end] == _CLOSE).all() and (view[self.start] != BOM[0]).all())
 
-    def as_json(self) -> list[bytes]:
+    def as_json(self) -> Text:
         lines = self.lines_of_json()
-        return [line if line[-1] == _CLOSE else b'{"values":%b}' % line for line in lines]
+        return Text.of_bytes(
+            [line if line[-1] == _CLOSE else b'{"values":%b}' % line for line in lines]
+        )
 
 
 class JsonParser:

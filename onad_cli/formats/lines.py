@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-import orjson
 
 from onad_cli.formats.records import NOT_UTF8, Position, Records, Reject, is_utf8, line_spans
+from onad_cli.formats.rows import json_cells, json_rows
 from onad_cli.text import Text
 
 FIELD = "line"
@@ -22,8 +22,9 @@ class LineRecords(Records):
     def text(self, name: str) -> Text:
         return self.raw() if name == FIELD else Text.empty(len(self))
 
-    def as_json(self) -> list[bytes]:
-        return [orjson.dumps({FIELD: line}) for line in self.raw().strings()]
+    def as_json(self) -> Text:
+        cells = json_cells(self.raw(), np.zeros(len(self), np.bool_), literals=False)
+        return json_rows(self.fields, [cells], len(self))
 
 
 def parse_lines(newline: bytes, data: bytes, origin: Position) -> LineRecords:

@@ -1,5 +1,6 @@
 """Parsed JSON values as flat columns: `{"a": {"b": [7]}}` has the field `a.b.0`."""
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import compress, repeat
@@ -7,11 +8,12 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
+import orjson
 
 from onad_cli.formats.records import Cells
 from onad_cli.limits import NESTING
 from onad_cli.numerics.arrays import Floats, Ints
-from onad_cli.text import Text
+from onad_cli.text import Text, float_text
 
 # The types that a field takes: float, bool, str, None while unknown, a dict of shapes for an
 # object, a list of one shape for an array, or MIXED.
@@ -45,14 +47,18 @@ def scalar_text(value: Any) -> str:
         return ""
     if isinstance(value, bool):
         return "true" if value else "false"
-    if isinstance(value, float) and value.is_integer() and abs(value) <= EXACT_INTEGERS:
-        return str(int(value))
+    if isinstance(value, float):
+        return orjson.dumps(value + 0.0).decode().removesuffix(".0").removesuffix("null")
     return str(value)
 
 
 def number_text(numbers: Floats) -> Text:
-    distinct, inverse = np.unique(numbers, return_inverse=True)
-    return Text.of(map(scalar_text, distinct.tolist())).take(inverse)
+    """`scalar_text` of each."""
+    text = float_text(numbers + 0.0)
+    is_whole = (text.data[text.end - 2] == ord(".")) & (text.data[text.end - 1] == ord("0"))
+    return Text(
+        text.data, text.start, np.where(np.isfinite(numbers), text.end - 2 * is_whole, text.start)
+    )
 
 
 class ObjectColumns:
@@ -135,7 +141,7 @@ class ObjectColumns:
             return Cells(None, Text.of(values), rows)
         text, text_rows = None, None
         if str in types:
-            at = [position for position, value in enumerate(values) if type(value) is str]
+            at = _positions(list(map(type, values)), str)
             text, text_rows, values = Text.of(values[p] for p in at), rows[at], list(values)
             for position in at:
                 values[position] = None
@@ -154,6 +160,14 @@ class ObjectColumns:
         if name not in self._columns or float not in self._columns[name][2]:
             return False
         return any(type(v) is float and abs(v) >= 2**63 for v in self._columns[name][1])
+
+
+def _positions(items: list[Any], wanted: Any) -> list[int]:
+    found = [-1]
+    with contextlib.suppress(ValueError):
+        while True:
+            found.append(items.index(wanted, found[-1] + 1))
+    return found[1:]
 
 
 def _row_then_text(pair: tuple[int, Any]) -> tuple[int, str]:

@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
-import orjson
 import pyarrow as pa
 
 from onad_cli.errors import OnadError
-from onad_cli.formats.arrow_columns import ArrowColumns
+from onad_cli.formats.arrow_columns import ArrowColumns, json_column
 from onad_cli.formats.columnar import ColumnRecords
 from onad_cli.formats.records import Position, spanless
+from onad_cli.formats.rows import json_rows
 from onad_cli.limits import BATCH_BYTES
+from onad_cli.text import Text
 
 
 @dataclass(kw_only=True)
@@ -24,8 +25,9 @@ class TableRecords(ColumnRecords):
     def table(self) -> Any:
         return self.whole.slice(self.first_row, len(self))
 
-    def as_json(self) -> list[bytes]:
-        return [orjson.dumps(row, default=str) for row in self.table.to_pylist()]
+    def as_json(self) -> Text:
+        table = self.table
+        return json_rows(table.column_names, list(map(json_column, table.columns)), len(self))
 
 
 def table_records(table: Any, source: str, line: int = 1) -> TableRecords:
@@ -38,7 +40,7 @@ def read_parquet(file: BinaryIO, source: str) -> Iterator[TableRecords]:
 
     try:
         reader = parquet.ParquetFile(file, pre_buffer=False)
-        rows, line = max(64, BATCH_BYTES // (8 * max(reader.metadata.num_columns, 1))), 1
+        rows, line = max(512, BATCH_BYTES // (16 * max(reader.metadata.num_columns, 4))), 1
         for batch in reader.iter_batches(rows, use_threads=False):
             yield table_records(pa.Table.from_batches([batch]), source, line)
             line += batch.num_rows

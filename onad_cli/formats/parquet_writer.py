@@ -9,15 +9,15 @@ from pyarrow import parquet
 
 from onad_cli.errors import UsageError, listing
 from onad_cli.formats.arrow_columns import string_array
-from onad_cli.formats.csv import JSON_LITERAL
 from onad_cli.formats.numbers import BOOLEAN, MISSING, NUMBER
 from onad_cli.formats.parquet import TableRecords
 from onad_cli.formats.records import Records
+from onad_cli.formats.rows import inspect
 from onad_cli.formats.writers import Chunk, Style, Writer, why_text
 from onad_cli.numerics.arrays import Ints
 from onad_cli.pipeline import Results
 
-_GROUP_BYTES = 32 << 20
+_GROUP_BYTES = 16 << 20
 _SAMPLED_CELLS = 200
 _EXACT_DIGITS = 15
 
@@ -42,11 +42,14 @@ def _type_of(records: Records, name: str) -> Any:
     kinds = set(np.unique(status).tolist()) - {MISSING}
     if kinds == {BOOLEAN}:
         return pa.bool_()
-    cells = records.text(name).take(np.flatnonzero(status == NUMBER)[:_SAMPLED_CELLS]).strings()
+    text = records.text(name).take(np.flatnonzero(status == NUMBER)[:_SAMPLED_CELLS])
+    cells = text.strings()
     if kinds == {NUMBER} and set(cells) <= {"true", "false"}:
         return pa.bool_()
-    digits = (cell.lstrip("-") for cell in cells if cell.lstrip("-").isdigit())
-    is_code = any(len(cell) > _EXACT_DIGITS or not JSON_LITERAL.fullmatch(cell) for cell in digits)
+    is_code = any(
+        cell.lstrip("-").isdigit() and (len(cell) > _EXACT_DIGITS or not is_literal)
+        for cell, is_literal in zip(cells, inspect(text)[0], strict=True)
+    )
     return pa.float64() if kinds == {NUMBER} and not is_code else pa.string()
 
 

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from typing import BinaryIO
 
 from onad_cli.config.settings import Input
@@ -53,7 +54,7 @@ class Reader:
         self._names: tuple[str, ...] = ()
 
     def __iter__(self) -> Iterator[Records]:
-        with ThreadPoolExecutor(_THREADS) as self._pool:
+        with ThreadPoolExecutor(_THREADS + 1) as self._pool:
             try:
                 for number, source in enumerate(self._sources, 1):
                     try:
@@ -105,20 +106,27 @@ class Reader:
             if not source.wait(0):
                 yield from self._drain(0)
                 self._wait_for(source)
-            data = (
-                _rest_of_line(source, framer)
-                if self.pace.stop_signal
-                else source.read(self.pace.batch_bytes)
-            )
+            step = partial(self._step, source, framer)
+            if source.is_regular and self._ahead:
+                # A file never keeps us waiting, so it is read while the blocks before are scored.
+                future = self._pool.submit(step)
+                yield from self._drain(_READ_AHEAD - 1)
+                size, blocks = future.result()
+            else:
+                size, blocks = step()
             self.bytes_read = before + source.bytes_read
-            blocks = list(framer.feed(data))
             for block in blocks:
                 ends_input = is_last and source.has_ended and block is blocks[-1]
-                yield from self._submit(block, len(data) >= _THREADED_BYTES, ends_input)
-            if self.pace.stop_signal and not (data and framer.unfinished):
+                yield from self._submit(block, size >= _THREADED_BYTES, ends_input)
+            if self.pace.stop_signal and not (size and framer.unfinished):
                 self.cut_short = b"" if source.is_regular else framer.unfinished
                 return
         self._names = framer.position.columns
+
+    def _step(self, source: Source, framer: Framer) -> tuple[int, list[Block]]:
+        is_stopping = self.pace.stop_signal
+        data = _rest_of_line(source, framer) if is_stopping else source.read(self.pace.batch_bytes)
+        return len(data), list(framer.feed(data))
 
     def _wait_for(self, source: Source) -> None:
         while not self.pace.stop_signal:

@@ -97,7 +97,7 @@ class Records:
     def cells(self, name: str) -> Cells:
         return Cells(text=self.text(name))
 
-    def as_json(self) -> list[bytes]:
+    def as_json(self) -> Text:
         """Each record as one JSON object."""
         raise NotImplementedError
 

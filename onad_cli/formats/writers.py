@@ -1,9 +1,7 @@
 """Scored records as JSON Lines or CSV. In the input's own format, their bytes are untouched."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import orjson
@@ -17,12 +15,12 @@ from onad_cli.formats.csv_scan import split_cells
 from onad_cli.formats.dialect import header_names, newline_of
 from onad_cli.formats.jsonl import JsonRecords
 from onad_cli.formats.records import Records
+from onad_cli.formats.rows import csv_cell, csv_rows
 from onad_cli.numerics.arrays import Ints
 from onad_cli.pipeline import Results
-from onad_cli.text import as_bytes
+from onad_cli.text import Text, as_bytes
 
 FIELDS = ("score", "p", "anomaly", "alert", "why")
-_FORMULA = re.compile(r"\s*[=+@\t\r]|\s*-(?![\d.]+([eE][-+]?\d+)?$)")
 _WORDS = (b"false", b"true")
 Chunk = bytes | memoryview
 
@@ -70,13 +68,6 @@ def reasons_in(records: Records, rows: Ints, prefix: str) -> list[tuple[str, str
         ]
         result.append((row[0][0], why_text(reasons)))
     return result
-
-
-def csv_cell(text: str, separator: str, guard: bool = True) -> str:
-    """Quoted if need be. With `guard`, a spreadsheet will not take it for a formula."""
-    text = "'" + text if guard and _FORMULA.match(text) else text
-    needs_quotes = separator in text or '"' in text or "\n" in text or "\r" in text
-    return '"' + text.replace('"', '""') + '"' if needs_quotes else text
 
 
 class Writer:
@@ -143,8 +134,7 @@ class JsonWriter(_LineWriter):
         if isinstance(records, JsonRecords) and records.is_plain:
             spans = _own_spans(records, rows)
         else:
-            objects = records.as_json()
-            spans = Spans.of([objects[row] for row in rows.tolist()], closing=1)
+            spans = Spans.of(records.as_json().take(rows), closing=1)
         return [self.appended(spans, results, rows)]
 
 
@@ -204,7 +194,7 @@ class CsvWriter(_LineWriter):
             spans = Spans.of(self._by_name(records, rows))
         return [header, self.appended(spans, results, rows)]
 
-    def _by_name(self, records: Records, rows: Ints) -> list[bytes]:
+    def _by_name(self, records: Records, rows: Ints) -> Text:
         columns, is_csv = self._columns or (), isinstance(records, CsvRecords)
         by_folded = dict(zip(_folded(records.fields), records.fields, strict=True))
         present = set(records.fields)
@@ -219,12 +209,8 @@ class CsvWriter(_LineWriter):
                 )
             self._dropped.update(extra[:1000])
             self.style.notify(f"{problem}; they are left out, which --output-format jsonl avoids")
-        cells: list[Any] = []
-        for name in names:
-            text = records.verbatim(name).take(rows).strings()
-            cells.append([csv_cell(cell, self.separator, guard=not is_csv) for cell in text])
-        lines = map(self.separator.join, zip(*cells, strict=True)) if cells else [""] * len(rows)
-        return [line.encode() for line in lines]
+        cells = [records.verbatim(name).take(rows) for name in names]
+        return csv_rows(cells, len(rows), self.separator, guard=not is_csv)
 
 
 def _folded(names: tuple[str, ...]) -> list[str]:

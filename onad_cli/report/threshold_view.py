@@ -47,8 +47,9 @@ def _draw_curves(screen: Any, ranking: Ranking, cut: float) -> None:
     dots = 2 * max(min(screen.width - 12, 90), 10)
     quantiles = np.linspace(0, 1, dots // 2)
     samples = [np.quantile(ranking.anomalies, quantiles, method="lower")]
-    from_top = np.geomspace(len(ranking.normals), 1, dots // 2).astype(int)
-    cuts = np.sort(np.concatenate([*samples, ranking.normals[-from_top]]))
+    normals = np.sort(np.concatenate(ranking.normals))
+    from_top = np.geomspace(len(normals), 1, dots // 2).astype(int)
+    cuts = np.sort(np.concatenate([*samples, normals[-from_top]]))
     counts = ranking.above(np.nextafter(cuts, -np.inf))
     marker = np.where(np.arange(dots) == min(np.searchsorted(cuts, cut), dots - 1), 1.0, np.nan)
     curves = map(line, (counts.precision, counts.recall, counts.f_beta()), _CURVES.values())
