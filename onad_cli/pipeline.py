@@ -193,8 +193,9 @@ class Pipeline(Keyed):
                 anomaly[flagged] = relevant = list(map(self._relevance.counts, reasons))
                 flagged, reasons = flagged[relevant], list(compress(reasons, relevant))
             results.why.update(zip(rows[flagged].tolist(), reasons, strict=True))
-        results.score[rows], results.p[rows], results.anomaly[rows] = score, judged.p, anomaly
-        results.alert[rows] = self._incidents.alerts(batch, anomaly, self.threshold)
+        places = slice(None) if len(rows) == len(results.score) else rows
+        results.score[places], results.p[places], results.anomaly[places] = score, judged.p, anomaly
+        results.alert[places] = self._incidents.alerts(batch, anomaly, self.threshold)
         if self._drift:
             results.drift[rows] = self._drift.changes(batch, judged.p)
         if mode.naming:

@@ -95,9 +95,13 @@ class Text:
         return self.take(first).strings(), inverse
 
 
+def float_list(numbers: Floats) -> Bytes:
+    """A JSON array: for each, the shortest text that reads back the same, or null."""
+    return as_bytes(orjson.dumps(np.ascontiguousarray(numbers), option=orjson.OPT_SERIALIZE_NUMPY))
+
+
 def float_text(numbers: Floats) -> Text:
-    """The shortest text that reads back the same; `null` for what is not finite."""
-    data = as_bytes(orjson.dumps(np.ascontiguousarray(numbers), option=orjson.OPT_SERIALIZE_NUMPY))
+    data = float_list(numbers)
     edges = np.concatenate([[0], np.flatnonzero(data == ord(",")), [len(data) - 1]])
     return Text(data, edges[: len(numbers)] + 1, edges[1 : len(numbers) + 1])
 

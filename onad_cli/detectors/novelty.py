@@ -175,7 +175,7 @@ class Novelty(Detector):
 
     def prepare(self) -> None:
         self.memory, self.uses_time = self.options.memory, bool(self.context.time)
-        self.calibrated_share = 0.7
+        self.calibrated_share = 0.7 if self.width == 1 else 0.85
         width, lines = self.width, self.width * _VIEWS
         self.declare(
             Model,

@@ -8,7 +8,7 @@ import numpy as np
 from onad_cli.numerics.arrays import Bytes, Floats, Ints
 from onad_cli.numerics.jit import helper, kernel
 from onad_cli.numerics.vectors import copy
-from onad_cli.text import Text, float_text
+from onad_cli.text import Text, float_list
 
 _COMMA, _OPEN_BRACE, _LOWER_N, _SPACE, _RETURN, _NEWLINE = b",{n \r\n"
 BEFORE_SCORE, BEFORE_P, NULL, LINE_END, FIRST_TAIL = range(5)
@@ -45,7 +45,6 @@ def _copy(source: Bytes, out: Bytes, at: int) -> int:
 def _append(
     spans: Spans,
     numbers: Bytes,
-    ends: Ints,
     pieces: Bytes,
     edges: Ints,
     tails: Ints,
@@ -62,10 +61,16 @@ def _append(
         skip = int(is_json and out[last] == _OPEN_BRACE)
         for which in range(2):
             at = _copy(pieces[edges[which] + skip : edges[which + 1]], out, at)
-            number = numbers[first : ends[2 * row + which]]
-            first = ends[2 * row + which] + 1
-            is_null = number[0] == _LOWER_N
-            at = _copy(pieces[edges[NULL] : edges[NULL + 1]] if is_null else number, out, at)
+            if numbers[first] == _LOWER_N:
+                at, first = _copy(pieces[edges[NULL] : edges[NULL + 1]], out, at), first + 5
+            else:
+                number, target, length = numbers[first:-1], out[at:], 0
+                for byte in number:
+                    if byte == _COMMA:
+                        break
+                    target[np.uint64(length)] = byte
+                    length += 1
+                at, first = at + length, first + length + 1
             skip = 0
         at = _copy(pieces[edges[tails[row]] : edges[tails[row] + 1]], out, at)
         at = _copy(spans.data[spans.cut[row] : spans.stop[row]], out, at)
@@ -82,15 +87,13 @@ def append_fields(
     rows = len(score)
     pairs = np.empty(2 * rows)
     pairs[::2], pairs[1::2] = score, p
-    numbers = float_text(pairs)
+    numbers = float_list(pairs)
     fixed = [layout.before_score, layout.before_p, layout.null, layout.line_end, usual]
     pieces = Text.of_bytes([*fixed, *special.values()])
     tails = np.full(rows, FIRST_TAIL)
     if special:
         tails[list(special)] = FIRST_TAIL + 1 + np.arange(len(special))
-    size = int(spans.stop[-1] - spans.start[0]) + len(numbers.data) + len(pieces.data)
+    size = int(spans.stop[-1] - spans.start[0]) + len(numbers) + len(pieces.data)
     out = np.empty(size + rows * sum(map(len, fixed)), np.uint8)
     edges = np.append(0, pieces.end)
-    return out.data[
-        : _append(spans, numbers.data, numbers.end, pieces.data, edges, tails, layout.is_json, out)
-    ]
+    return out.data[: _append(spans, numbers, pieces.data, edges, tails, layout.is_json, out)]

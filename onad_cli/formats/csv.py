@@ -55,8 +55,8 @@ class CsvRecords(Records):
         if not all(name in self._columns for name in names):
             return super().numbers(names)
         columns = np.array([self._columns[name] for name in names], np.int64)
-        start, end = self.edges.take(columns, axis=1), self.edges.take(columns + 1, axis=1)
-        start += 1
+        start, end = (np.empty((len(self), len(names)), np.int64) for _ in range(2))
+        csv_scan.cell_spans(self.edges, columns, start, end)
         values, status = parse_numbers(
             Text(as_bytes(self.data), start.reshape(-1), end.reshape(-1)), self.decimal
         )

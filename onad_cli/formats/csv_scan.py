@@ -125,6 +125,13 @@ def scan(
     return Scan(rows[:count], edges, size, line_count)
 
 
+@kernel
+def cell_spans(edges: Ints, columns: Ints, start: Ints, end: Ints) -> None:
+    for row in range(len(edges)):
+        for at in range(len(columns)):
+            start[row, at], end[row, at] = edges[row, columns[at]] + 1, edges[row, columns[at] + 1]
+
+
 def header_marks(names: list[bytes]) -> Ints:
     """What `scan` knows a repeated header by; the same digest as `_mark`."""
     marks = []

@@ -90,7 +90,7 @@ class Reader:
             yield self._parsed(block, ends_input)
 
     def _read(self, source: Source, is_last: bool) -> Iterator[Records]:
-        before = self.bytes_read
+        self._bytes_before = self.bytes_read
         if source.is_parquet or self._settings.format == "parquet":
             from onad_cli.formats.parquet import read_parquet
 
@@ -114,7 +114,6 @@ class Reader:
                 size, blocks = future.result()
             else:
                 size, blocks = step()
-            self.bytes_read = before + source.bytes_read
             for block in blocks:
                 ends_input = is_last and source.has_ended and block is blocks[-1]
                 yield from self._submit(block, size >= _THREADED_BYTES, ends_input)
@@ -126,6 +125,7 @@ class Reader:
     def _step(self, source: Source, framer: Framer) -> tuple[int, list[Block]]:
         is_stopping = self.pace.stop_signal
         data = _rest_of_line(source, framer) if is_stopping else source.read(self.pace.batch_bytes)
+        self.bytes_read = self._bytes_before + source.bytes_read
         return len(data), list(framer.feed(data))
 
     def _wait_for(self, source: Source) -> None:

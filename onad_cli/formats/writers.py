@@ -115,7 +115,9 @@ class _LineWriter(Writer):
 
 
 def _own_spans(records: Records, rows: Ints) -> Spans:
-    return Spans(as_bytes(records.data), records.start[rows], records.end[rows], records.stop[rows])
+    chosen = slice(None) if len(rows) == len(records) else rows
+    spans = (records.start[chosen], records.end[chosen], records.stop[chosen])
+    return Spans(as_bytes(records.data), *spans)
 
 
 class JsonWriter(_LineWriter):

@@ -29,17 +29,15 @@ class Moments(Protocol):
 @helper
 def learn_moments(m: Moments, slot: int, values: Floats, row: int, memory: float) -> None:
     """Welford's update. Past `memory` values it turns into an exponentially weighted one."""
-    for column in range(values.shape[1]):
-        value = values[row, column]
-        if not math.isnan(value):
-            count = m.count[slot, column] + 1.0
-            weight = 1.0 / min(count, memory)
-            step = value - m.mean[slot, column]
-            m.count[slot, column] = count
-            m.mean[slot, column] += weight * step
-            m.variance[slot, column] = (1.0 - weight) * (
-                m.variance[slot, column] + weight * step * step
-            )
+    own, counts, means, variances = values[row], m.count[slot], m.mean[slot], m.variance[slot]
+    for column in range(len(own)):
+        # With no branch, so that the columns are vectorised.
+        is_there = not math.isnan(own[column])
+        count = counts[column] = counts[column] + is_there
+        weight = 1.0 / (count if count < memory else memory) if is_there else 0.0
+        step = own[column] - means[column] if is_there else 0.0
+        means[column] += weight * step
+        variances[column] = (1.0 - weight) * (variances[column] + weight * step * step)
 
 
 @helper
@@ -70,7 +68,9 @@ def offset(value: float, centre: float) -> float:
 @helper
 def floored(spread: float, centre: float, tolerance: float) -> float:
     """A spread that is safe to divide by."""
-    return max(spread, max(tolerance, _RELATIVE_FLOOR * abs(centre)))
+    floor = _RELATIVE_FLOOR * abs(centre)
+    floor = floor if floor > tolerance else tolerance
+    return spread if spread > floor else floor
 
 
 @helper

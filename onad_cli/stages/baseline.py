@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onad_cli.numerics.arrays import Floats, Ints
+from onad_cli.numerics.arrays import Array, Floats, Ints
 from onad_cli.numerics.jit import kernel
 from onad_cli.numerics.moments import deviation, learn_moments, moment_arrays, offset, softened
 from onad_cli.stages.detector import Out, blank
@@ -21,8 +21,9 @@ class Model(NamedTuple):
     mean: Floats
     variance: Floats
     memory: float
-    order: Ints
+    order: Array
     """The order in which the columns are summed."""
+    spreads: Floats
 
 
 @kernel
@@ -30,24 +31,23 @@ def _compare(m: Model, rows: Rows, out: Out, log_scale: Floats) -> None:
     memory = math.inf if rows.fitting else m.memory
     for row in range(len(rows.slot)):
         slot = rows.slot[row]
+        values, counts, means = rows.values[row], m.count[slot], m.mean[slot]
+        blame, expected, variances = out.blame[row], out.expected[row], m.variance[slot]
+        for column in range(len(values)):
+            mean = expected[column] = means[column] if counts[column] > 1 else math.nan
+            spread = m.spreads[column] = deviation(variances[column], mean)
+            blame[column] = offset(values[column], mean) / spread
         squares, logs, product, present = 0.0, 0.0, 1.0, 0
         for column in m.order:
-            value, mean = rows.values[row, column], m.mean[slot, column]
-            blame = 0.0
-            if m.count[slot, column] < 2:
-                mean = math.nan
-            elif not math.isnan(value):
-                spread = deviation(m.variance[slot, column], mean)
-                blame = softened(offset(value, mean) / spread, 1e50) ** 2
-                present += 1
+            z = blame[column]
+            blame[column] = 0.0
+            if not math.isnan(z):
+                blame[column] = softened(z, 1e50) ** 2
+                squares, present = squares + blame[column], present + 1
                 # One logarithm for many columns, taken before the product can overflow.
-                product *= spread
+                product *= m.spreads[column]
                 if not 1e-100 < product < 1e100:
-                    logs += math.log(product)
-                    product = 1.0
-            squares += blame
-            out.blame[row, column] = blame
-            out.expected[row, column] = mean
+                    logs, product = logs + math.log(product), 1.0
         out.score[row] = 0.5 * squares if present else math.nan
         log_scale[row] = logs + math.log(product) + present * _HALF_LOG_TWO_PI
         if rows.learn[row]:
@@ -55,7 +55,13 @@ def _compare(m: Model, rows: Rows, out: Out, log_scale: Floats) -> None:
 
 
 def declare_normals(owner: Keyed, order: Ints, memory: float) -> None:
-    owner.declare(Model, **moment_arrays(len(order)), memory=float(memory), order=order)
+    owner.declare(
+        Model,
+        **moment_arrays(len(order)),
+        memory=float(memory),
+        order=order.astype(np.uint64),
+        spreads=np.zeros(len(order)),
+    )
 
 
 def compare(model: Model, rows: Rows) -> tuple[Out, Floats]:

@@ -38,11 +38,15 @@ def _bound(m: Model, slot: Ints, values: Floats, learn: Flags, fitting: bool, ou
     for row in range(len(slot)):
         key = slot[row]
         for column in range(values.shape[1]):
-            value = values[row, column]
+            value, low, high = values[row, column], m.low[key, column], m.high[key, column]
+            if low <= value <= high and not m.strikes[key, column] and learn[row]:
+                m.low[key, column] = low + _SHRINK * (value - low)
+                m.high[key, column] = high + _SHRINK * (value - high)
+                out[row, column] = value
+                continue
             if abs(value) > LARGEST_LEARNED:
                 value = math.copysign(LARGEST_LEARNED, value)
             if learn[row] and not math.isnan(value):
-                low, high = m.low[key, column], m.high[key, column]
                 if math.isnan(low):
                     low = high = value
                 excess = max(low - value, value - high)
@@ -61,9 +65,8 @@ def _bound(m: Model, slot: Ints, values: Floats, learn: Flags, fitting: bool, ou
                 m.strikes[key, column] = strikes if strikes > 1e-3 else 0.0
                 m.low[key, column] = min(value, low + _SHRINK * (value - low))
                 m.high[key, column] = max(value, high + _SHRINK * (value - high))
-            elif m.high[key, column] > m.low[key, column]:
-                reach = _FROZEN_REACH * (m.high[key, column] - m.low[key, column])
-                low, high = m.low[key, column] - reach, m.high[key, column] + reach
+            elif high > low:
+                low, high = low - _FROZEN_REACH * (high - low), high + _FROZEN_REACH * (high - low)
                 value = low if value < low else high if value > high else value
             out[row, column] = value
 

@@ -38,16 +38,19 @@ class Model(NamedTuple):
 
 @helper
 def _scale(m: Model, slot: int, rows: Rows, row: int, out: Out) -> None:
-    for column in range(rows.values.shape[1]):
-        value, mean, spread = rows.values[row, column], m.mean[slot, column], 1.0
-        if m.with_std:
-            is_weighted = m.memory < math.inf
-            variance = m.variance[slot, column] if is_weighted else unbiased(m, slot, column)
-            spread = floored(math.sqrt(variance), mean, m.tolerance)
-        if m.with_mean:
-            value = offset(value, mean)
-        out.values[row, column] = finite(value / spread) if m.count[slot, column] > 1 else math.nan
-        out.notes[row, column] = spread
+    values, counts, means, variances = (
+        rows.values[row],
+        m.count[slot],
+        m.mean[slot],
+        m.variance[slot],
+    )
+    scaled, spreads, less = out.values[row], out.notes[row], 1.0 * (m.memory == math.inf)
+    for column in range(len(values)):
+        value, mean, count = values[column], means[column], counts[column]
+        spread = floored(math.sqrt(variances[column] * count / (count - less)), mean, m.tolerance)
+        spread = spreads[column] = spread if m.with_std else 1.0
+        value = finite((offset(value, mean) if m.with_mean else value) / spread)
+        scaled[column] = value if count > 1 else math.nan
 
 
 @helper
