@@ -165,7 +165,7 @@ class Crowd(PoolDetector):
     """
 
     class Options(PoolOptions, frozen=True, kw_only=True):
-        n_groups: Annotated[int, doc("How many groups.", ge=1, le=1024)] = 32
+        n_groups: Annotated[int, doc("How many groups.", ge=1, le=1024)] = 64
         group_size: Annotated[int, doc("Records in each.", ge=1, le=1024)] = 16
         window: Window = 2048
 
