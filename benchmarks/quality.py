@@ -100,9 +100,7 @@ def nab(folder, wanted):
     )
     per_day = result["false_alerts"] / sum(frame.days[0] for frame in fleet)
     caught = f"{result['incidents_caught']} of {result['incidents']} incidents"
-    print(
-        f"Its {len(fleet)} AWS series as one stream: {caught}, {per_day:.2f} false alerts a day for each host"
-    )
+    print(f"{len(fleet)} AWS series as one stream: {caught}, {per_day:.2f} false alerts a host-day")
 
 
 def skab(folder, wanted):

@@ -124,11 +124,12 @@ def latency(folder):
         with tempfile.TemporaryDirectory() as empty:
             cold = once([*run, hundred], ONAD_CACHE_DIR=empty, TMPDIR=empty).seconds
         once([*run, Data(rows=RIVER_ROWS).path(folder), "--state", state])
+        saved = best([*run, ten, "--state", state], 7).seconds
         columns.append(
             {
                 "10 records": f"{best([*run, ten], 7).seconds:.2f} s",
                 "100 records": f"{best([*run, hundred], 7).seconds:.2f} s",
-                "10 records, loading and saving a warm model": f"{best([*run, ten, '--state', state], 7).seconds:.2f} s",
+                "10 records, with a warm model in --state": f"{saved:.2f} s",
                 "100 records, first run on a machine": f"{cold:.1f} s",
                 "a line through a live pipe": f"{pipe_latency(run, lines) * 1000:.2f} ms",
             }
@@ -173,7 +174,8 @@ def commands(folder):
         row(f"`{name}`", f"{cost.seconds:.2f}", f"{cost.megabytes:.0f}")
     rows = folder / "labelled.csv"
     if not rows.exists():
-        script = 'BEGIN{print "onad_score,label"; for(;n++<1e7;){y=rand()<.05; print rand()+y*rand() "," y}}'
+        loop = 'for(;n++<1e7;){y=rand()<.05; print rand()+y*rand() "," y}'
+        script = 'BEGIN{print "onad_score,label"; ' + loop + "}"
         rows.write_bytes(subprocess.check_output(["awk", script]))
     for name, words in {"--label": ["--label", "label"], "--rate": ["--rate", "0.01"]}.items():
         cost = best([*ONAD, "threshold", rows, *words])

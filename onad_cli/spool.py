@@ -14,7 +14,7 @@ class Spool:
     """A list on disk, in a file that has no name and is gone when the process is."""
 
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self._file = tempfile.TemporaryFile(buffering=0)
         self._sizes: list[int] = []
 
     def append(self, item: Any) -> None:

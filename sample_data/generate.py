@@ -89,9 +89,7 @@ def sensors(rng):
 def transactions(rng):
     """Card payments. The frauds are large, far from home, and of unusual kinds."""
     shops = {"grocery": 3.3, "fuel": 3.8, "restaurant": 3.2, "pharmacy": 2.7, "clothing": 4.0}
-    frauds = dict(
-        zip((640, 1015, 1480, 1730, 2210, 2480, 2790), ["BR", "NG", "VN", "US", "TH", "MX", "KZ"])
-    )
+    frauds = {640: "BR", 1015: "NG", 1480: "VN", 1730: "US", 2210: "TH", 2480: "MX", 2790: "KZ"}
     seconds = rng.exponential(90, 3000).cumsum()
     for at in range(3000):
         shop = rng.choice(list(shops), p=[0.4, 0.2, 0.2, 0.1, 0.1])
@@ -178,7 +176,7 @@ def robot(rng):
 
 
 def wide(rng):
-    """200 channels that follow four hidden factors. A faulty one stays in range, but goes astray."""
+    """200 channels that follow four hidden factors. A faulty one stays in range, but strays."""
     count, channels = 700, 200
     values = rng.normal(size=(count, 4)) @ rng.normal(0, 10, (4, channels))
     values += rng.normal(0, 1, values.shape)

@@ -7,7 +7,7 @@ from onad_cli.config.load import shipped_configs
 from onad_cli.stages.registry import DETECTORS, TRANSFORMERS
 
 INPUT = {"time": "time", "label": "label"}
-# Only stages with required options, or whose defaults the short data would not exercise, are listed.
+# Required options, and those without which the short data would not exercise a stage.
 OPTIONS = {
     "select": {"drop": ["c"]},
     "select_k_best": {"k": 2, "every": 40},

@@ -28,6 +28,8 @@ MEMORY = 100_000
 PATIENCE = 250
 SMALLEST_P = 1e-300
 _FEWEST_SCORES = 4
+# A scale from few scores may well be too small.
+_DOUBT = 8.0
 _YOUTH = 100
 _TAIL_RANK = 6.0
 _PRIOR_SHAPE = 0.2
@@ -91,7 +93,7 @@ def _refit(m: Model, slot: int, decay: float) -> None:
     m.tail[slot, _FAR_IF_UNLIKELY] = median + (_WIDE_GAP * height if is_clumped else narrow)
     m.tail[slot, _START] = top
     m.tail[slot, _SHARE] = rank / total
-    m.tail[slot, _SCALE] = max(scale, overall, _SMALLEST_SCALE)
+    m.tail[slot, _SCALE] = max(scale, overall, _SMALLEST_SCALE) * (1 + _DOUBT / total)
     m.tail[slot, _SHAPE] = shape
 
 

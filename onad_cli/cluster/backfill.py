@@ -142,7 +142,7 @@ class Backfill:
             model.other_fields = list(dict.fromkeys(model.other_fields + theirs.other_fields))
         model.pipeline = self._joined(sources)
         # So that `run --new-only` on the same files takes only what they gain from here on.
-        paths = [os.path.abspath(name) for name in self._files]  # noqa: PTH100
+        paths = [os.path.abspath(name) for name in self._files]
         ends = {
             path: split.end for path, split in zip(paths, self._splits, strict=True) if split.end
         }

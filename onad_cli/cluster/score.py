@@ -4,7 +4,7 @@ import gzip
 import os
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,10 @@ from onad_cli.state import document
 from onad_cli.state.store import read_model
 from onad_cli.stream import Purpose, Stream
 
-_PACKERS = {".gz": partial(gzip.compress, compresslevel=3), ".zst": zstandard.compress}
+_PACKERS: dict[str, Callable[[Chunk], bytes]] = {
+    ".gz": partial(gzip.compress, compresslevel=3),
+    ".zst": zstandard.compress,
+}
 
 
 @dataclass(frozen=True)

@@ -106,4 +106,4 @@ def read_piece(
     source = Source(str(piece.path))
     source.name = f"{piece.source} (in a part)"
     source.dialect = piece.dialect
-    return iter(Reader([source], 1, replace(settings, format=piece.format), prepare))  # type: ignore[arg-type]
+    return iter(Reader([source], 1, replace(settings, format=piece.format), prepare))

@@ -11,6 +11,7 @@ from onad_cli.errors import UsageError
 from onad_cli.formats.csv import CsvRecords
 from onad_cli.formats.features import FeatureTable, frozen_names
 from onad_cli.formats.records import Records
+from onad_cli.formats.writers import Chunk
 from onad_cli.limits import WARM_UP
 from onad_cli.model import Model
 from onad_cli.pipeline import Results
@@ -57,7 +58,7 @@ def transform(
                     chosen = output_format or ("jsonl" if sparse_below else natural_format(records))
                     header, encode = _encoder(model, frozen, chosen, records, sparse_below)
                     outlet.sink.write(header)
-                outlet.put(lambda work=partial(encode, results): [work()], len(records))  # type: ignore[misc]
+                outlet.put(partial(_as_chunks, encode, results), len(records))
                 count, printed = count + len(records), printed + len(results.features)
         finally:
             outlet.flush()
@@ -65,6 +66,10 @@ def transform(
             way = "for a small table, use `onad fit` and then `onad transform --frozen`"
             intake.terminal.say(f"a key's first {WARM_UP} records are its warm-up; {way}")
     return intake.status
+
+
+def _as_chunks(encode: Callable[[Results], bytes], results: Results) -> list[Chunk]:
+    return [encode(results)]
 
 
 def _encoder(

@@ -84,10 +84,11 @@ def _with_roles(settings: Input, census: Census) -> Input:
         return actual
 
     time = found(settings.time, "time field") if settings.time else likely_time(census)
-    problem = census.fields[time].time_problem if time and settings.time else None
-    if problem and (problem.is_ambiguous or not census.fields[problem.field].times):
-        if not census.fields[problem.field].numbers:
-            raise UsageError(str(problem))
+    tally = census.fields[time] if time and settings.time else Tally()
+    if (problem := tally.time_problem) and (
+        problem.is_ambiguous or not tally.times + tally.numbers
+    ):
+        raise UsageError(str(problem))
     # Labels are often absent from the records that a model is later run on.
     label = settings.label and (find_field(settings.label, fields) or settings.label)
     group_by = Names(found(name, "group_by field") for name in settings.group_by)

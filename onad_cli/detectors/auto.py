@@ -27,6 +27,8 @@ class Auto(Detector):
         width = len(numeric(taken))
         members: list[Any] = ["gaussian", "novelty"] if width == 1 else ["crowd"] * (width > 1)
         if width > 1 and context.time:
+            # Among several members, crowd need not be at its most precise.
+            members = [{"crowd": {"n_groups": 32}}]
             members += ["mahalanobis" if width <= _MOST_FOR_COVARIANCE else "pca_residual"]
             members += ["novelty"] * (width <= _MOST_SERIES)
         members += ["rarity"] * (width < len(taken))

@@ -25,7 +25,7 @@ from onad_cli.stages.pool import (
 from onad_cli.state.keyed import floats, singles
 
 _NEAR, _CENTRE, _PEAK, _ODDNESS = range(4)
-_TRUSTED, _ODDEST = 0.9, 0.015
+_TRUSTED, _ODDEST = 0.85, 0.015
 _LEAN, _LEAN_FROM, _MOST_LEAN = 0.75, 0.5, 3.0
 _PEAK_WEIGHT, _PEAK_FROM = 3.5, 1.5
 # Floors that keep repeated records and flat columns from making a scale of zero.
@@ -73,7 +73,7 @@ def _measure(m: Model, slot: int, values: Floats, at: int) -> None:
     for length in m.nearest:
         near += length
     for z in m.pool.z:
-        total, peak = total + abs(z), max(peak, abs(z))
+        total, peak = total + abs(z) * math.sqrt(abs(z)), max(peak, abs(z))
     m.measures[_NEAR, at] = math.log(near * factor / groups + _LEAST_DISTANCE)
     m.measures[_CENTRE, at] = math.log(total * factor + _LEAST_DISTANCE)
     m.measures[_PEAK, at] = peak
@@ -157,7 +157,7 @@ class Crowd(PoolDetector):
     """How far a record stands from the crowd, by whichever of three measures says so most.
 
     They are: the Manhattan distance to the nearest member of small random groups of records (Pang,
-    Ting and Albrecht 2015), drawn without the oddest tenth; the distance from the centre; and the
+    Ting and Albrecht 2015), drawn without the oddest seventh; the distance from the centre; and the
     largest z-score. 0 is a typical record and 1 the 90th percentile. An odd record counts more if
     it lies where the sample's oddest do. It is the best ranker here on tables of independent
     records; it ignores their order, and misses a slightly broken correlation. It is rebuilt from

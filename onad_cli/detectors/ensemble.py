@@ -130,7 +130,7 @@ class Ensemble(Detector):
         return Verdict(batch, score, score, (judged, surprise), least)
 
     def explain(self, verdict: Verdict, rows: Ints, oddness: Floats) -> Account:
-        """Blame is shared by how surprised each member is; the most surprised says what to expect."""
+        """Members share the blame by their surprise; the most surprised says what to expect."""
         judged: list[Judged]
         judged, surprise = verdict.detail
         say = shares(np.minimum(surprise[:, rows].T, 1e100) ** 2)

@@ -44,7 +44,7 @@ def _score(m: Model, slot: int, values: Floats, beyond: float, out: Out, row: in
         product *= m.reference[slot, tree, m.nodes[tree] - first_leaf]
         if not 1e-200 < product < 1e200:
             product, logs = 1.0, logs + np.log(product)
-    return -(logs + np.log(product)) / len(m.nodes) + _BEYOND * beyond
+    return -float(logs + np.log(product)) / len(m.nodes) + _BEYOND * beyond
 
 
 @helper

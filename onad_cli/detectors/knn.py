@@ -62,11 +62,11 @@ def _kept(m: Model, slot: int, rows: Rows, row: int, place: int) -> None:
 
 
 class Knn(PoolDetector):
-    """The mean distance to the `k` nearest of the last `window` records (Angiulli and Pizzuti 2002).
+    """The mean distance to the `k` nearest of the last `window` records.
 
-    It finds records far from all others, whatever the shape of the data. It misses anomalies that
-    come in groups of more than `k`, and many irrelevant columns drown the rest. A record costs
-    window x columns.
+    It finds records far from all others, whatever the shape of the data (Angiulli and Pizzuti
+    2002). It misses anomalies that come in groups of more than `k`, and many irrelevant columns
+    drown the rest. A record costs window x columns.
     """
 
     class Options(NeighbourOptions, frozen=True, kw_only=True):

@@ -92,6 +92,7 @@ def _column(m: Model, slot: int, column: int, rows: Rows, row: int, out: Out) ->
     out.expected[row, column] = origin + (own[_MEAN] if math.isnan(pattern) else pattern)
     m.signals[_VALUE], m.signals[_STEP], m.signals[_RESIDUAL] = 0.0, m.last[slot, column], pattern
     m.last[slot, column] = capped
+    plain_gap = 0.0
     roots, views, place = 0.0, 0, m.rows_seen[slot, column] % _DELAY
     m.rows_seen[slot, column] += 1
     least_width = 0.01 * (own[_HIGH] - own[_LOW]) or floored(0.0, origin, TOLERANCE)
@@ -107,6 +108,7 @@ def _column(m: Model, slot: int, column: int, rows: Rows, row: int, out: Out) ->
         if m.size[slot, line] and not math.isnan(true):
             width = max(extent(m, slot, line), least_width)
             gap = softened(nearest_mark(m, slot, line, true)[1] / width, 1.0)
+            plain_gap = plain_gap if view else gap
             # With few values behind them, the marks have gaps everywhere.
             maturity = math.sqrt(min(m.learned[slot, line] / _MATURE, 1.0))
             roots, views = roots + math.sqrt(gap * maturity), views + 1
@@ -117,7 +119,12 @@ def _column(m: Model, slot: int, column: int, rows: Rows, row: int, out: Out) ->
             m.learned[slot, line] += 1
             if m.learned[slot, line] % m.memory == 0 and not rows.fitting:
                 forget(m, slot, line)
-    return (roots / views) ** 2 if views else math.nan
+    # During an event, only the value itself counts: the way back from it is no news.
+    return (
+        min((roots / views) ** 2, plain_gap if m.held[slot, column, 1] else math.inf)
+        if views
+        else math.nan
+    )
 
 
 @helper

@@ -64,7 +64,7 @@ def _score(m: Model, slot: int, values: Floats, beyond: float, out: Out, row: in
             for column in range(len(z)):
                 # In fixed point, where the order of a sum does not matter and it can be vectorised.
                 gap = max(max(low[column] - z[column], z[column] - high[column]), np.float32(0))
-                outside += np.int32(gap * np.float32(4096))
+                outside += np.int32(gap * np.float32(4096))  # type: ignore[assignment]
             left, figures = m.lefts[slot, tree, node], m.figures[slot, tree, node]
             parted = outside / (outside + 4096.0 * figures[_EXTENT]) if outside else 0.0
             if not left and not outside:

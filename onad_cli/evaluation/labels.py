@@ -134,9 +134,10 @@ class Truth:
         """`labels` are those of the records that have a score."""
         anomalies, normals = int((labels == 1).sum()), int((labels == 0).sum())
         name = self._settings.label
-        if name and not self._windows and not find_field(name, list(self._fields)):
-            if not anomalies + normals:
-                raise missing_field(name, "label", list(self._fields))
+        if name and not (
+            self._windows or anomalies + normals or find_field(name, list(self._fields))
+        ):
+            raise missing_field(name, "label", list(self._fields))
         if not anomalies + normals:
             raise UsageError(f"no record has both a label and a score (warm-up takes {WARM_UP})")
         if not (anomalies and normals):

@@ -48,7 +48,7 @@ def between(lower: float, upper: float) -> float:
 
 
 def best_cut(ranking: Ranking, objective: Objective) -> float:
-    """Lowering a cut only helps as it passes an anomaly, so those places are all there is to try."""
+    """Lowering a cut only helps as it passes an anomaly, so only those places are tried."""
     highest = ranking.highest_under(math.inf)
     scores, counts = ranking.steps()
     merit = objective.merit(counts)

@@ -151,6 +151,6 @@ def _seekable(source: Source) -> BinaryIO:
     import shutil
     import tempfile
 
-    copy = tempfile.TemporaryFile()  # noqa: SIM115
+    copy = tempfile.TemporaryFile()
     shutil.copyfileobj(source.file, copy)
     return copy

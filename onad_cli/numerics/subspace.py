@@ -54,7 +54,7 @@ def subspace_arrays(width: int, count: int) -> dict[str, Any]:
 
 @routine
 def orthonormalise(vectors: Floats, index: int) -> float:
-    """Take the earlier vectors out of one, and scale it to 1. Returns the length that it had then."""
+    """Take the earlier vectors out of one, and scale it to 1. Returns its length before that."""
     own, largest, first_length = vectors[index], _TINY, -1.0
     for value in own:
         largest = max(largest, abs(value))

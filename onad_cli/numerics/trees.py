@@ -1,4 +1,4 @@
-"""Complete binary trees in flat arrays: node n has the children 2n and 2n + 1, and the root is 1."""
+"""Complete binary trees in flat arrays: node n has the children 2n and 2n + 1; the root is 1."""
 
 import numpy as np
 

@@ -111,7 +111,7 @@ class Digest:
         if not self.records:
             self._choose_fields(records)
         ours = records.numbers([self._prefix + n for n in ("score", "p", "anomaly", "alert")])[0]
-        x = self.records + 1.0 + np.arange(len(records))
+        x: Floats = self.records + np.arange(1.0, len(records) + 1)
         x = read_times(records, self.time, self._settings)[0] if self.time else x
         series = np.column_stack([ours[:, 0], records.numbers(self.features)[0]])
         block = _Block(self._keys(records), x, series, ours[:, 2] == 1, np.full(len(x), -1))

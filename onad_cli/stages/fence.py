@@ -2,8 +2,8 @@
 
 Each column has a range of values believed so far. A value within one width of it is believed, and
 widens it. One further out is learned as the range's edge, unless such values keep coming: then
-each of them doubles the range, so a lasting shift is followed within a few records. A row that is not
-learned moves nothing, and is only held within ten widths, for the sake of smoothers.
+each of them doubles the range, so a lasting shift is followed within a few records. A row that
+is not learned moves nothing, and is only held within ten widths, for the sake of smoothers.
 """
 
 import math

@@ -106,7 +106,7 @@ def _keep(pool: Pool, slot: int, values: Floats, memory: float) -> int:
 
 @routine
 def _reframe(pool: Pool, slot: int) -> bool:
-    """Measure the sample. Centre and scale only move when they are well off: returns if they did."""
+    """Measure the sample. Centre and scale move only when well off; returns whether they did."""
     sample, frame, moved = pool.sample[slot, : size_of(pool, slot)], pool.frame[slot], False
     for column in range(sample.shape[1]):
         origin, low, high = math.nan, math.inf, -math.inf

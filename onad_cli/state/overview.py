@@ -57,7 +57,7 @@ def overview(model: Model, slots: list[int]) -> dict[str, Any]:
 
 
 def differences(before: Model, after: Model) -> dict[str, Any]:
-    """`changes` come largest first; `moved` is in units of the earlier spread where there is one."""
+    """`changes` come largest first; `moved` is in units of the earlier spread, if there is one."""
     old, new = overview(before, []), overview(after, [])
     settings = ("features", "group_by", "transformers", "detector", "threshold")
     old_slots, new_slots = (

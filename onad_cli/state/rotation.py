@@ -89,7 +89,7 @@ class Tracker:
         encoding: str | None,
         notify: Callable[[str], None],
     ) -> None:
-        names = {os.path.abspath(path): path for path in paths}  # noqa: PTH100
+        names = {os.path.abspath(path): path for path in paths}
         self._encoding = encoding
         self._files = self._open(list(names), encoding)
         order = {log: place for place, log in enumerate(names)}

@@ -103,7 +103,7 @@ class IncrementalPca(Transformer):
         )
 
     def finish(self, lesson: Lesson) -> None:
-        """Replace the components by an SVD of the lesson, now that its means and range are known."""
+        """Replace the components by an SVD of the lesson, whose means and range are now known."""
         assert self.fence
         exact, fence = ExactSubspaces(), self.fence.model
         for batch in lesson.batches():

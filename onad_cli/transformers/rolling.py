@@ -23,7 +23,7 @@ class Model(NamedTuple):
     seen: Ints
     draws: Ints
     sums: Floats
-    """For each column: an origin, the sum and the sum of squares about it, and the latter's peak."""
+    """For each column: an origin, the sum and the squares about it, and the squares' peak."""
     statistics: Ints
     needs_order: bool
 

@@ -12,7 +12,6 @@ from onad_cli.numerics.moments import (
     moment_arrays,
     moment_figures,
     offset,
-    unbiased,
 )
 from onad_cli.stages.stage import Rows, row_kernel
 from onad_cli.stages.transformer import LearnerOptions, Out, Transformer
