@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 from onad_cli.batch import matching
 from onad_cli.config.field_names import is_bookkeeping
-from onad_cli.config.resolve import missing_field
 from onad_cli.errors import UsageError
 from onad_cli.formats.decoder import Decoded
 from onad_cli.formats.numbers import MISSING
 from onad_cli.formats.records import Records
 from onad_cli.limits import WARM_UP
 from onad_cli.model import Model
+from onad_cli.resolving.resolve import missing_field
 
 Notify = Callable[[str], None]
 _MOST_FIELDS_WATCHED = 200

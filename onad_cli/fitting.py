@@ -6,14 +6,14 @@ from typing import Self
 import numpy as np
 
 from onad_cli.batch import Batch
-from onad_cli.config.census import Census
-from onad_cli.config.resolve import missing_field
 from onad_cli.errors import UsageError
 from onad_cli.field_watch import FieldWatch, Notify
 from onad_cli.formats.decoder import Decoder, find_field
 from onad_cli.formats.records import Records
 from onad_cli.model import Model
 from onad_cli.pipeline import Pipeline
+from onad_cli.resolving.census import Census
+from onad_cli.resolving.resolve import missing_field
 from onad_cli.spool import Spool
 from onad_cli.stages.lookahead import Lookahead
 

@@ -7,11 +7,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from onad_cli.config.agreement import Given, reconcile
-from onad_cli.config.census import Census
 from onad_cli.config.load import Request
-from onad_cli.config.resolve import resolve
 from onad_cli.config.settings import Config, Threshold
 from onad_cli.pipeline import Pipeline
+from onad_cli.resolving.census import Census
+from onad_cli.resolving.resolve import resolve
 
 
 @dataclass

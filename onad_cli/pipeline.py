@@ -11,7 +11,7 @@ import numpy as np
 from onad_cli.alerting.explanation import Explainer, Reason, Relevance
 from onad_cli.alerting.incidents import Incidents
 from onad_cli.batch import Batch, matching, numeric
-from onad_cli.config.resolve import context_of, input_columns
+from onad_cli.config.columns import context_of, input_columns
 from onad_cli.config.settings import Config
 from onad_cli.errors import UsageError, suggest
 from onad_cli.limits import WARM_UP
@@ -19,14 +19,14 @@ from onad_cli.numerics import lanes
 from onad_cli.numerics.arrays import Flags, Floats, Ints
 from onad_cli.numerics.counting import count_up
 from onad_cli.numerics.jit import Kernel
+from onad_cli.numerics.keyed import Keyed
 from onad_cli.stages.chain import Chain
 from onad_cli.stages.detector import learnable
 from onad_cli.stages.idle import IDLE
+from onad_cli.stages.keys import UNKNOWN, Keys
 from onad_cli.stages.stage import FROZEN, LIVE, Lesson, Mode, Stage
 from onad_cli.stages.transformer import Transformer
 from onad_cli.stages.warm_up import WarmUp
-from onad_cli.state.keyed import Keyed
-from onad_cli.state.keys import UNKNOWN, Keys
 
 _BATCH_CELLS = 400_000
 _MOST_UNSETTLED = 256
@@ -172,15 +172,15 @@ class Pipeline(Keyed):
         count = min(lanes.COUNT, len(self.keys))
         if count < 2 or mode.naming or len(batch) * self._row_seconds < _THREADED_SECONDS:
             self._score(batch, rows, mode, results)
-            self._row_seconds = (time.perf_counter() - Kernel.first_call_seconds - started) / len(
-                batch
-            )
-            return
-        # Runs of slots, so that two threads seldom write to the same cache line.
-        lane = batch.slot * count // len(self.keys)
-        parts = filter(len, (np.flatnonzero(lane == each) for each in range(count)))
-        jobs = [partial(self._score, batch.take(part), rows[part], mode, results) for part in parts]
-        lanes.run(jobs, own_scratch=True)
+        else:
+            # Runs of slots, so that two threads seldom write to the same cache line.
+            lane = batch.slot * count // len(self.keys)
+            parts = filter(len, (np.flatnonzero(lane == each) for each in range(count)))
+            jobs = [
+                partial(self._score, batch.take(part), rows[part], mode, results) for part in parts
+            ]
+            lanes.run(jobs, own_scratch=True)
+        self._row_seconds = (time.perf_counter() - Kernel.first_call_seconds - started) / len(batch)
 
     def _score(self, batch: Batch, rows: Ints, mode: Mode, results: Results) -> None:
         judged = self.chain.judge(batch, mode)

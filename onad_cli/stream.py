@@ -7,8 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from onad_cli.batch import Batch
-from onad_cli.config.census import Census
-from onad_cli.config.resolve import missing_field
 from onad_cli.errors import UsageError
 from onad_cli.field_watch import FieldWatch, Notify
 from onad_cli.formats.columnar import object_records
@@ -17,6 +15,8 @@ from onad_cli.formats.records import Records
 from onad_cli.limits import WARM_UP
 from onad_cli.model import Model
 from onad_cli.pipeline import Pipeline, Results
+from onad_cli.resolving.census import Census
+from onad_cli.resolving.resolve import missing_field
 from onad_cli.stages.lookahead import Lookahead
 
 

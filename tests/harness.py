@@ -15,16 +15,17 @@ import yaml
 from scipy.signal import lfilter
 
 from onad_cli.batch import Batch
-from onad_cli.config.census import Census
 from onad_cli.config.load import Request, parse_config, read_config
 from onad_cli.config.settings import Input
 from onad_cli.fitting import fit_model
 from onad_cli.formats.columnar import object_records
 from onad_cli.formats.framing import Framer
-from onad_cli.formats.writers import Style, writer_for
 from onad_cli.model import Model
+from onad_cli.resolving.census import Census
 from onad_cli.state import document
 from onad_cli.stream import Purpose, Stream
+from onad_cli.writers.choice import writer_for
+from onad_cli.writers.writer import Style
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "sample_data"

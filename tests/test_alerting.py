@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from harness import GAUSSIAN, flagged, noise, scored, table
 
-from onad_cli.alerting.calibration import PATIENCE, Calibration
+from onad_cli.stages.calibration import PATIENCE, Calibration
 
 SCALED = GAUSSIAN | {"transformers": ["standard_scaler"]}
 

@@ -56,6 +56,7 @@ FORMS = {
     "title": csv_text(head="Monthly report\n\n# exported, by hand\na,b\n"),
     "padded title": csv_text("{a},{b},x{n}", "Report,,\nExported,2026-01-02,\na,b,id\n"),
     "header groups": csv_text("x{n},{a},{b},,", "Which,Values,,,\nid,a,b,c,d\n"),
+    "empty column": csv_text("{a},,{b},", "a,note,b,\n"),
     "sep line": csv_text("{a};{b}", "sep=;\na;b\n"),
     "quoted, padded header": csv_text(head='"a", b \n'),
     "repeated header": csv_text(head="T\na,b\n", end='\nT\n"A",b\n'),

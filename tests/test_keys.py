@@ -25,6 +25,27 @@ def test_keys_that_look_alike_stay_apart():
     assert len(names(model)) == 4
 
 
+def test_any_key_name_survives_the_state_file():
+    keys = [
+        "-.5",
+        ".5e3",
+        ".nan",
+        "null",
+        "~",
+        "",
+        "no",
+        "1e3",
+        "a: b",
+        "\x85\x00\n",
+        "\ud800",
+        "<<",
+    ]
+    for count in (12, 48):
+        records = table(noise(count), k=keys * (count // 12), **{"\udc00": [1] * count})
+        scored(model := new_model(GAUSSIAN, group_by=["k"]), records)
+        assert scored(reloaded(model), records * 40) == scored(model, records * 40)
+
+
 def test_the_key_longest_unseen_is_dropped_record_by_record():
     keys = np.random.default_rng(1).zipf(1.5, 5000).tolist()
     recent, dropped = {}, 0

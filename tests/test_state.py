@@ -129,6 +129,17 @@ def test_a_signal_saves_while_stdin_is_idle(tmp_path, number):
     assert (records_in(tmp_path / "s"), os.listdir(tmp_path)) == (40, ["s"])
 
 
+def test_a_signal_ends_the_wait_for_a_named_pipe(tmp_path):
+    os.mkfifo(tmp_path / "fifo")
+    with start("run", "-", tmp_path / "fifo", "--state", tmp_path / "s") as process:
+        feed(process)
+        process.stdin.close()
+        time.sleep(0.3)
+        process.terminate()
+        assert process.wait(60) == 143
+    assert records_in(tmp_path / "s") == 40
+
+
 def test_after_a_signal_the_state_matches_the_output(tmp_path):
     (tmp_path / "in").write_bytes(DATA * 3000)
     with start("run", tmp_path / "in", "--state", tmp_path / "s") as process:

@@ -81,6 +81,7 @@ def test_a_frozen_run_does_not_score_an_unknown_key():
 
 def test_threshold_is_written_and_survives_an_unedited_config(state, tmp_path):
     result = figures("threshold", VALIDATION, "--state", state, "--label", "label", "--write")
+    assert figures("state", "show", state)["counters"]["records"] == 500
     assert result["f1"] >= result["cross_validated"]["f1"] > 0.8
     assert result["flag_everything"]["f1"] == pytest.approx(2 * 20 / 420)
     assert result["density"] == pytest.approx(math.exp(-result["threshold"]))

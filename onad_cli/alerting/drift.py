@@ -13,10 +13,10 @@ from onad_cli.errors import UsageError
 from onad_cli.limits import WARM_UP
 from onad_cli.numerics.arrays import Flags, Floats, Ints
 from onad_cli.numerics.jit import helper, kernel, routine
+from onad_cli.numerics.keyed import Keyed, counts, floats
 from onad_cli.numerics.moments import deviation, learn_moments, moment_arrays, offset
 from onad_cli.numerics.vectors import fill
 from onad_cli.stages.fence import Fence
-from onad_cli.state.keyed import Keyed, counts, floats
 
 _BUCKETS = 48
 _SMALLEST_BUCKET = 16

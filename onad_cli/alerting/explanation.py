@@ -15,13 +15,13 @@ from onad_cli.batch import Batch, Column, matching, numeric
 from onad_cli.config.settings import FieldRule, Threshold
 from onad_cli.numerics.arrays import Bytes, Flags, Floats, Ints
 from onad_cli.numerics.jit import kernel
+from onad_cli.numerics.keyed import Keyed, counts
 from onad_cli.numerics.words import WORD_BYTES, store_word, word_text, words
 from onad_cli.stages.baseline import Baseline
 from onad_cli.stages.chain import Chain, Judged
 from onad_cli.stages.detector import shares
 from onad_cli.stages.fence import Fence
 from onad_cli.stages.stage import Mode, Rows
-from onad_cli.state.keyed import Keyed, counts
 
 Reason = dict[str, Any]
 MOST_REASONS = 3

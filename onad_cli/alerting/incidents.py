@@ -9,7 +9,7 @@ from onad_cli.batch import Batch
 from onad_cli.config.settings import Threshold
 from onad_cli.numerics.arrays import Flags, Floats, Ints
 from onad_cli.numerics.jit import kernel
-from onad_cli.state.keyed import Keyed, counts, floats
+from onad_cli.numerics.keyed import Keyed, counts, floats
 
 
 class Model(NamedTuple):

@@ -14,10 +14,11 @@ from msgspec.structs import replace
 
 from onad_cli.cluster.split import Piece, read_piece
 from onad_cli.config.settings import Input
-from onad_cli.formats.writers import Chunk, Style, Writer, writer_for
 from onad_cli.state import document
 from onad_cli.state.store import read_model
 from onad_cli.stream import Purpose, Stream
+from onad_cli.writers.choice import writer_for
+from onad_cli.writers.writer import Chunk, Style, Writer
 
 _PACKERS: dict[str, Callable[[Chunk], bytes]] = {
     ".gz": partial(gzip.compress, compresslevel=3),

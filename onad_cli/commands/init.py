@@ -1,9 +1,9 @@
 from onad_cli.commands import options
 from onad_cli.commands.intake import Intake
 from onad_cli.commands.options import InputFlags, with_option_groups
-from onad_cli.config.starter import starter_config
 from onad_cli.errors import UsageError
 from onad_cli.model import Model
+from onad_cli.resolving.starter import starter_config
 from onad_cli.state.journal import Sink
 from onad_cli.stream import Stream
 

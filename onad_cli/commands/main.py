@@ -84,6 +84,8 @@ def _status(arguments: list[str]) -> int:
     except OSError as error:
         what = f"cannot open {error.filename}: " if error.filename else ""
         return _fail(f"{what}{error.strerror or error}", 1)
+    except UnicodeEncodeError as error:
+        return _fail(f"a name is not valid UTF-8: {error.object[:200]!r}", 1)
     except MemoryError:
         return _fail("out of memory: lower limits.memory, or use smaller stages", 1)
     except Exception as error:

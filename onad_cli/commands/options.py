@@ -22,9 +22,7 @@ def option(text: str, panel: str | None = None, *names: str, **more: Any) -> Any
 
 Files = Annotated[
     list[str] | None,
-    typer.Argument(
-        metavar="[FILE]...", help="Input files. None, or -, is stdin.", show_default=False
-    ),
+    typer.Argument(metavar="FILE", help="Input files. None, or -, is stdin.", show_default=False),
 ]
 ConfigName = Annotated[
     str | None, option("A YAML file, or a shipped config's name.", None, "-c", "--config")

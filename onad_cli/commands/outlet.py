@@ -7,8 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from onad_cli.errors import UsageError, suggest
 from onad_cli.formats.records import Records
-from onad_cli.formats.writers import Chunk
 from onad_cli.state.journal import Sink
+from onad_cli.writers.writer import Chunk
 
 OUTPUT_FORMATS = ("jsonl", "csv", "tsv", "parquet", "table")
 _THREADED_ROWS = 500

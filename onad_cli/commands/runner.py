@@ -11,13 +11,14 @@ from onad_cli.commands.main import STOP_SIGNALS, stop_at_once
 from onad_cli.commands.outlet import Outlet, natural_format
 from onad_cli.errors import UsageError
 from onad_cli.formats.records import Records
-from onad_cli.formats.writers import Style, Writer, writer_for
 from onad_cli.limits import WARM_UP
 from onad_cli.model import Model
 from onad_cli.report.summary import Summary
 from onad_cli.state.journal import Appender, Journal, Sink
 from onad_cli.state.store import Store
 from onad_cli.stream import Purpose, Scored, Stream
+from onad_cli.writers.choice import writer_for
+from onad_cli.writers.writer import Style, Writer
 
 
 @dataclass(frozen=True)
@@ -79,9 +80,10 @@ class Runner:
         count = self._model.counters["records"] - records_before
         self._checkpoint(is_last=True, may_create=bool(count))
         intake.terminal.close()
-        if count and not (stream.scored_count or self._store or self._plan.frozen):
-            way = "--state FILE carries them over to the next run"
-            self._say(f"nothing was scored: a key's first {WARM_UP} records are its warm-up; {way}")
+        if count and not (stream.scored_count or self._store):
+            warm_up = f"a key's first {WARM_UP} records are its warm-up; --state FILE keeps them"
+            untrained = "the model has learned too few records of these keys"
+            self._say(f"nothing was scored: {untrained if self._plan.frozen else warm_up}")
         if intake.terminal.is_watched:
             self._summary.print(time.monotonic() - intake.terminal.started)
 

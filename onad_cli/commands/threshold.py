@@ -131,6 +131,8 @@ def threshold(
         result |= {"records": len(score), "flagged": int((score > cut).sum())}
         result["skipped"] = len(usable) - len(score)
         if store and intake.is_whole:
+            # Scoring has moved this copy's counters and recent history.
+            model = read_only_model(state, request)
             rule = replace(model.config.threshold, score=cut, density=None, false_alarm_rate=None)
             kept = ("objective", "records", "precision", "recall", "f1")
             model.set_threshold(rule, {name: result[name] for name in kept if name in result})

@@ -9,15 +9,15 @@ from onad_cli.commands.options import InputFlags, option, with_option_groups
 from onad_cli.commands.outlet import Outlet, natural_format
 from onad_cli.errors import UsageError
 from onad_cli.formats.csv import CsvRecords
-from onad_cli.formats.features import FeatureTable, frozen_names
 from onad_cli.formats.records import Records
-from onad_cli.formats.writers import Chunk
 from onad_cli.limits import WARM_UP
 from onad_cli.model import Model
 from onad_cli.pipeline import Results
 from onad_cli.state import document
 from onad_cli.state.journal import Sink
 from onad_cli.stream import Purpose, Stream
+from onad_cli.writers.features import FeatureTable, frozen_names
+from onad_cli.writers.writer import Chunk
 
 
 @with_option_groups

@@ -140,6 +140,10 @@ class _Dumper(yaml.CSafeDumper):
         return True
 
 
+# Text that our loader would rewrite as a number must be quoted.
+_Dumper.add_implicit_resolver(_TAG + "float", re.compile(r"-?\.\d+e[-+]?\d+$|-\.\d+$"), ["-", "."])
+
+
 def dump_yaml(content: Any, width: int = 100) -> str:
     return yaml.dump(
         content,

@@ -7,10 +7,10 @@ from onad_cli.config.values import doc
 from onad_cli.detectors.gaussian import Memory
 from onad_cli.numerics.arrays import Floats
 from onad_cli.numerics.jit import kernel
+from onad_cli.numerics.keyed import amounts, floats
 from onad_cli.numerics.moments import deviation, learn_moments, moment_arrays, offset, softened
 from onad_cli.stages.detector import Detector, DetectorOptions, Out
 from onad_cli.stages.stage import Rows
-from onad_cli.state.keyed import amounts, floats
 
 _VALUE, _SMOOTHED, _STEP = range(3)
 _MOST_PERSISTENCE = 0.9999

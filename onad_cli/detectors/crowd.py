@@ -6,6 +6,7 @@ import numpy as np
 from onad_cli.config.values import doc
 from onad_cli.numerics.arrays import Floats, Ints, Singles
 from onad_cli.numerics.jit import helper, routine
+from onad_cli.numerics.keyed import floats, singles
 from onad_cli.numerics.moments import softened
 from onad_cli.numerics.neighbours import distances
 from onad_cli.numerics.vectors import add_scaled, dot, fill, upper_bound
@@ -22,7 +23,6 @@ from onad_cli.stages.pool import (
     pool_kernel,
     size_of,
 )
-from onad_cli.state.keyed import floats, singles
 
 _NEAR, _CENTRE, _PEAK, _ODDNESS = range(4)
 _TRUSTED, _ODDEST = 0.85, 0.015

@@ -7,6 +7,7 @@ from onad_cli.detectors.isolation_forest import Trees
 from onad_cli.numerics.arrays import Array, Floats, Singles
 from onad_cli.numerics.hashing import seeded_uniform
 from onad_cli.numerics.jit import helper, routine
+from onad_cli.numerics.keyed import singles
 from onad_cli.numerics.trees import descend
 from onad_cli.numerics.vectors import fill
 from onad_cli.stages.detector import Out
@@ -20,7 +21,6 @@ from onad_cli.stages.pool import (
     size_of,
 )
 from onad_cli.stages.stage import Rows
-from onad_cli.state.keyed import singles
 
 _BEYOND = 0.3
 

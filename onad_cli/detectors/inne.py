@@ -6,6 +6,7 @@ import numpy as np
 from onad_cli.config.values import doc
 from onad_cli.numerics.arrays import Floats, Ints, Singles
 from onad_cli.numerics.jit import helper, routine
+from onad_cli.numerics.keyed import singles
 from onad_cli.numerics.neighbours import distances
 from onad_cli.numerics.vectors import fill
 from onad_cli.stages.detector import Out
@@ -18,7 +19,6 @@ from onad_cli.stages.pool import (
     pool_kernel,
     size_of,
 )
-from onad_cli.state.keyed import singles
 
 _BEYOND = 0.1
 _SMALLEST_SQUARE = 1e-6

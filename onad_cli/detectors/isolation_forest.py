@@ -7,6 +7,7 @@ from onad_cli.config.values import doc
 from onad_cli.numerics.arrays import Array, Floats, Ints, Singles
 from onad_cli.numerics.hashing import below, uniform
 from onad_cli.numerics.jit import helper, routine
+from onad_cli.numerics.keyed import indexes, singles
 from onad_cli.numerics.trees import descend, extent, partition
 from onad_cli.stages.detector import Out
 from onad_cli.stages.pool import (
@@ -19,7 +20,6 @@ from onad_cli.stages.pool import (
     pool_kernel,
     size_of,
 )
-from onad_cli.state.keyed import indexes, singles
 
 Trees = Annotated[int, doc("How many trees.", ge=1, le=10_000)]
 SampleSize = Annotated[int, doc("Records in each tree.", ge=2, le=16_384)]

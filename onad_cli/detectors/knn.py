@@ -6,6 +6,7 @@ import numpy as np
 from onad_cli.config.values import doc
 from onad_cli.numerics.arrays import Floats, Ints, Singles
 from onad_cli.numerics.jit import helper, routine
+from onad_cli.numerics.keyed import singles
 from onad_cli.numerics.neighbours import distances, nearest
 from onad_cli.stages.detector import Out
 from onad_cli.stages.pool import (
@@ -19,7 +20,6 @@ from onad_cli.stages.pool import (
     size_of,
 )
 from onad_cli.stages.stage import Rows
-from onad_cli.state.keyed import singles
 
 
 class NeighbourOptions(PoolOptions, frozen=True, kw_only=True):

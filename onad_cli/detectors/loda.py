@@ -7,10 +7,10 @@ from onad_cli.config.values import doc
 from onad_cli.numerics.arrays import Floats, Ints, Singles
 from onad_cli.numerics.hashing import seeded_choices, seeded_normal
 from onad_cli.numerics.jit import helper, routine
+from onad_cli.numerics.keyed import singles
 from onad_cli.numerics.vectors import add_scaled, fill
 from onad_cli.stages.detector import Out
 from onad_cli.stages.pool import Pool, PoolDetector, PoolOptions, lay_out, pool_kernel, size_of
-from onad_cli.state.keyed import singles
 
 _BEYOND = 0.3
 _EMPTY_BIN = 0.5

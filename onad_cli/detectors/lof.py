@@ -6,10 +6,10 @@ import numpy as np
 from onad_cli.detectors.knn import NeighbourOptions
 from onad_cli.numerics.arrays import Floats, Ints, Singles
 from onad_cli.numerics.jit import helper, routine
+from onad_cli.numerics.keyed import singles
 from onad_cli.numerics.neighbours import distances, nearest
 from onad_cli.stages.detector import Out
 from onad_cli.stages.pool import Pool, PoolDetector, built_size, lay_out, pool_kernel
-from onad_cli.state.keyed import singles
 
 # In standard deviations. Without it, repeated records would have an infinite density.
 _SMALLEST_REACH = 0.1

@@ -6,6 +6,7 @@ import numpy as np
 from onad_cli.config.values import doc
 from onad_cli.numerics.arrays import Floats
 from onad_cli.numerics.jit import helper, routine
+from onad_cli.numerics.keyed import floats
 from onad_cli.numerics.vectors import add_scaled, dot, fill, upper_bound
 from onad_cli.stages.detector import Out
 from onad_cli.stages.pool import (
@@ -18,7 +19,6 @@ from onad_cli.stages.pool import (
     pool_kernel,
     size_of,
 )
-from onad_cli.state.keyed import floats
 
 _SWEEPS_FOR_MISSING = 6
 _TRIMMING_STEPS = 2

@@ -7,11 +7,11 @@ from onad_cli.config.values import doc
 from onad_cli.detectors.gaussian import Memory
 from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.numerics.jit import helper, kernel, routine
+from onad_cli.numerics.keyed import counts, floats
 from onad_cli.numerics.moments import deviation, learn_moments, moment_arrays, offset, softened
 from onad_cli.numerics.ordered import held, insert, ordered_arrays, quantile
 from onad_cli.stages.detector import Detector, DetectorOptions, Out
 from onad_cli.stages.stage import Rows
-from onad_cli.state.keyed import counts, floats
 
 Statistic = Literal["mean", "median", "variance", "skewness", "kurtosis", "correlation"]
 _MEAN, _MEDIAN, _VARIANCE, _SKEWNESS, _KURTOSIS, _CORRELATION = range(6)

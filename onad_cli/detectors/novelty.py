@@ -7,13 +7,13 @@ from onad_cli.batch import Batch
 from onad_cli.config.values import doc
 from onad_cli.numerics.arrays import Array, Floats, Ints, Singles
 from onad_cli.numerics.jit import helper, kernel
+from onad_cli.numerics.keyed import PerKey, amounts, counts, floats
 from onad_cli.numerics.landmarks import extent, forget, landmark_arrays, nearest_mark, visit
 from onad_cli.numerics.moments import TOLERANCE, floored, offset, softened
 from onad_cli.numerics.seasons import Seasons, learn_season, seasons, usual
 from onad_cli.numerics.zones import to_local
 from onad_cli.stages.detector import Detector, DetectorOptions, Out, Verdict, blank
 from onad_cli.stages.stage import Mode, Rows
-from onad_cli.state.keyed import PerKey, amounts, counts, floats
 from onad_cli.transformers.calendar import TimeZone
 
 # Three signals, each as it is and smoothed. The step is smoothed in absolute value.

@@ -8,11 +8,11 @@ from onad_cli.detectors.gaussian import Memory
 from onad_cli.numerics.arrays import Floats
 from onad_cli.numerics.hashing import seeded_normal, seeded_uniform
 from onad_cli.numerics.jit import helper, kernel
+from onad_cli.numerics.keyed import amounts, floats
 from onad_cli.numerics.moments import deviation, learn_moments, moment_arrays, offset, softened
 from onad_cli.numerics.vectors import add_scaled, copy, dot
 from onad_cli.stages.detector import Detector, DetectorOptions, Out
 from onad_cli.stages.stage import Rows, Seed
-from onad_cli.state.keyed import amounts, floats
 
 _USUAL = 3.0
 _BEYOND = 0.1

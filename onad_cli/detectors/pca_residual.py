@@ -7,6 +7,7 @@ from onad_cli.config.values import doc
 from onad_cli.numerics.arrays import Floats
 from onad_cli.numerics.hashing import uniform
 from onad_cli.numerics.jit import helper, routine
+from onad_cli.numerics.keyed import amounts, floats
 from onad_cli.numerics.subspace import orthonormalise
 from onad_cli.numerics.vectors import add_scaled, copy, dot, fill
 from onad_cli.stages.detector import Out
@@ -20,7 +21,6 @@ from onad_cli.stages.pool import (
     pool_kernel,
     size_of,
 )
-from onad_cli.state.keyed import amounts, floats
 
 _ITERATIONS = 4
 _ROUNDS_FOR_MISSING = 6

@@ -9,6 +9,7 @@ from onad_cli.detectors.isolation_forest import SampleSize, Trees
 from onad_cli.numerics.arrays import Array, Flags, Floats, Ints, Singles
 from onad_cli.numerics.hashing import uniform
 from onad_cli.numerics.jit import helper, routine
+from onad_cli.numerics.keyed import Keyed, indexes, singles
 from onad_cli.numerics.trees import partition
 from onad_cli.stages import transformer
 from onad_cli.stages.detector import Out
@@ -23,7 +24,6 @@ from onad_cli.stages.pool import (
     size_of,
 )
 from onad_cli.stages.stage import Mode, Rows
-from onad_cli.state.keyed import Keyed, indexes, singles
 from onad_cli.transformers.lag import Lag, declare_ring
 
 _BEYOND = 0.1

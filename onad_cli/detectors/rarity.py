@@ -7,11 +7,11 @@ from onad_cli.batch import Batch
 from onad_cli.config.values import doc
 from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.numerics.jit import helper
+from onad_cli.numerics.keyed import amounts
 from onad_cli.numerics.tally import count_word, tally_arrays, weight_of
 from onad_cli.numerics.tokens import Tokenizing, tokenize
 from onad_cli.stages.detector import Detector, DetectorOptions, Out, Verdict, row_sums
 from onad_cli.stages.stage import Mode, Rows, WordRows, row_kernel, word_rows
-from onad_cli.state.keyed import amounts
 from onad_cli.text import Words
 from onad_cli.transformers.frequency_encoder import Capacity
 

@@ -8,12 +8,12 @@ from onad_cli.batch import Batch
 from onad_cli.config.values import Span, doc
 from onad_cli.numerics.arrays import Flags, Floats
 from onad_cli.numerics.jit import kernel
+from onad_cli.numerics.keyed import amounts, floats
 from onad_cli.numerics.moments import deviation, offset, softened
 from onad_cli.numerics.seasons import Seasons, bin_of, closer, learn_season, seasons, usual
 from onad_cli.numerics.zones import DAY, to_local
 from onad_cli.stages.detector import Detector, DetectorOptions, Out
 from onad_cli.stages.stage import Mode, Rows
-from onad_cli.state.keyed import amounts, floats
 from onad_cli.transformers.calendar import TimeZone
 
 _LEVEL_RATE, _SHIFT_RATE, _BIN_RATE = 0.1, 0.02, 0.1

@@ -8,8 +8,6 @@ import numpy as np
 import orjson
 from msgspec.structs import replace
 
-from onad_cli.config.census import Census
-from onad_cli.config.resolve import likely_time, missing_field
 from onad_cli.config.settings import Input
 from onad_cli.errors import UsageError
 from onad_cli.formats.columnar import object_records
@@ -19,7 +17,9 @@ from onad_cli.formats.records import Records
 from onad_cli.formats.source import Source
 from onad_cli.limits import WARM_UP
 from onad_cli.numerics.arrays import Flags, Floats, Ints
-from onad_cli.state.keys import key_hashes
+from onad_cli.resolving.census import Census
+from onad_cli.resolving.resolve import likely_time, missing_field
+from onad_cli.stages.keys import key_hashes
 
 
 def _field(name: str, records: Records) -> str:

@@ -1,1 +1,1 @@
-"""Bytes to records, and records back to bytes."""
+"""Bytes to records, and records to batches."""

@@ -6,7 +6,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from onad_cli.formats.object_columns import ObjectColumns, number_text, scalar_text
+from onad_cli.formats.object_columns import ObjectColumns, number_text
 from onad_cli.formats.records import Cells, Position, Records, spanless
 from onad_cli.numerics.arrays import Array, Floats
 from onad_cli.text import Text
@@ -69,7 +69,7 @@ class ObjectRecords(ColumnRecords):
 
     def flat(self) -> list[dict[str, str]]:
         singles = (ObjectColumns([each]) for each in self.objects())
-        return [{name: scalar_text(one.values(name)[0]) for name in one.fields} for one in singles]
+        return [{name: one.text(name)[0] for name in one.fields} for one in singles]
 
 
 def object_records(objects: Sequence[Any], source: str, line: int = 1) -> ObjectRecords:

@@ -16,7 +16,7 @@ from onad_cli.formats.object_columns import (
     TooDeepError,
     merge_shapes,
 )
-from onad_cli.formats.records import NOT_UTF8, Position, Reject, is_utf8, line_spans
+from onad_cli.formats.records import NOT_UTF8, Position, is_utf8, line_fields, line_spans
 from onad_cli.limits import COLUMNS, NESTING
 from onad_cli.numerics.arrays import Flags, Ints
 from onad_cli.text import Text, as_bytes
@@ -103,24 +103,8 @@ class JsonParser:
             for row in np.flatnonzero(~keep).tolist():
                 last[row] = start[row] + len(lines[row].rstrip()) - 1
             columns = self._by_orjson(lines, keep, causes)
-        rows = np.flatnonzero(keep)
-        rejects = [
-            Reject(origin.line + row, cause, data[start[row] : stop[row]])
-            for row, cause in sorted(causes.items())
-        ]
-        return JsonRecords(
-            origin=origin,
-            data=data,
-            start=start[rows],
-            end=last[rows],
-            stop=stop[rows],
-            lines=origin.line + rows,
-            size=len(data),
-            next_line=origin.line + len(start),
-            rejects=rejects,
-            decimal=self._decimal,
-            columns=columns,
-        )
+        fields = line_fields(data, origin, (start, last, stop), keep, causes)
+        return JsonRecords(**fields, decimal=self._decimal, columns=columns)
 
     def _by_orjson(self, lines: list[bytes], keep: Flags, causes: dict[int, str]) -> ObjectColumns:
         objects: list[Any] = []

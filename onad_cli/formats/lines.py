@@ -4,7 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onad_cli.formats.records import NOT_UTF8, Position, Records, Reject, is_utf8, line_spans
+from onad_cli.formats.records import (
+    NOT_UTF8,
+    Position,
+    Records,
+    is_utf8,
+    line_fields,
+    line_spans,
+)
 from onad_cli.formats.rows import json_cells, json_rows
 from onad_cli.text import Text
 
@@ -28,22 +35,9 @@ class LineRecords(Records):
 
 
 def parse_lines(newline: bytes, data: bytes, origin: Position) -> LineRecords:
-    start, end, stop = line_spans(data, newline[0])
-    keep, rejects = end > start, []
-    if not is_utf8(data):
-        for row in range(len(start)):
-            if not is_utf8(line := data[start[row] : stop[row]]):
-                keep[row] = False
-                rejects.append(Reject(origin.line + row, NOT_UTF8, line))
-    rows = np.flatnonzero(keep)
-    return LineRecords(
-        origin=origin,
-        data=data,
-        start=start[rows],
-        end=end[rows],
-        stop=stop[rows],
-        lines=origin.line + rows,
-        size=len(data),
-        next_line=origin.line + len(start),
-        rejects=rejects,
-    )
+    start, end, stop = spans = line_spans(data, newline[0])
+    doubtful = range(0 if is_utf8(data) else len(start))
+    causes = {row: NOT_UTF8 for row in doubtful if not is_utf8(data[start[row] : stop[row]])}
+    keep = end > start
+    keep[list(causes)] = False
+    return LineRecords(**line_fields(data, origin, spans, keep, causes))

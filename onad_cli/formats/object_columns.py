@@ -102,6 +102,7 @@ class ObjectColumns:
         for key, its_rows, its_values in _members(rows, values):
             # A bare array's columns count from 1, like those of CSV without a header.
             child = f"{name}.{key}" if name is not None else str(key + 1 if is_list else key)
+            child = child if child.isascii() else child.encode(errors="replace").decode()
             shapes[key] = self._gather(its_rows, its_values, child, depth)
         if MIXED in shapes.values():
             return MIXED

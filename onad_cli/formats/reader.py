@@ -151,6 +151,7 @@ def _seekable(source: Source) -> BinaryIO:
     import shutil
     import tempfile
 
+    source.wait(None)
     copy = tempfile.TemporaryFile()
     shutil.copyfileobj(source.file, copy)
     return copy

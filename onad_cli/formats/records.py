@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from onad_cli.formats.numbers import MISSING, NUMBER, UNSETTLED, parse_numbers
-from onad_cli.numerics.arrays import Bytes, Floats, Ints
+from onad_cli.numerics.arrays import Bytes, Flags, Floats, Ints
 from onad_cli.text import Text, as_bytes
 
 FINGERPRINT_BYTES = 2048
@@ -168,6 +168,33 @@ def spanless(origin: Position, rows: int) -> dict[str, Any]:
     lines = origin.line + np.arange(rows)
     spans = {"data": b"", "start": nowhere, "end": nowhere, "stop": nowhere, "size": 0}
     return {"origin": origin, "lines": lines, "next_line": origin.line + rows, **spans}
+
+
+def line_fields(
+    data: bytes,
+    origin: Position,
+    spans: tuple[Ints, Ints, Ints],
+    keep: Flags,
+    causes: dict[int, str],
+) -> dict[str, Any]:
+    """The arguments of `Records` of one line each. `causes` are those of the bad lines."""
+    (start, end, stop), rows = spans, np.flatnonzero(keep)
+    bad = [
+        Reject(origin.line + r, why, data[start[r] : stop[r]]) for r, why in sorted(causes.items())
+    ]
+    places = {
+        "start": start[rows],
+        "end": end[rows],
+        "stop": stop[rows],
+        "lines": origin.line + rows,
+    }
+    whole = {
+        "origin": origin,
+        "data": data,
+        "size": len(data),
+        "next_line": origin.line + len(keep),
+    }
+    return whole | places | {"rejects": bad}
 
 
 def line_spans(data: bytes, newline: int = 10) -> tuple[Ints, Ints, Ints]:

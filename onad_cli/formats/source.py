@@ -6,9 +6,10 @@ import fcntl
 import os
 import select
 import stat
+import sys
 import zlib
 from dataclasses import dataclass
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 from onad_cli.errors import OnadError
 from onad_cli.formats.dialect import Dialect
@@ -29,12 +30,19 @@ class Resume:
     is_rotated: bool = False
 
 
+def _open(path: str) -> BinaryIO:
+    """Without waiting for a named pipe's writer: that wait belongs where signals are heard."""
+    if path == STDIN:
+        return os.fdopen(0, "rb", 0, closefd=False)
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK * (sys.platform == "linux"))
+    os.set_blocking(descriptor, True)
+    return os.fdopen(descriptor, "rb", 0)
+
+
 class Source:
     def __init__(self, path: str, encoding: str | None = None) -> None:
         self.name = "stdin" if path == STDIN else path
-        self.file = cast(
-            BinaryIO, open(0 if path == STDIN else path, "rb", 0, closefd=path != STDIN)
-        )
+        self.file = _open(path)
         self.status = os.fstat(self.file.fileno())
         self.is_regular = stat.S_ISREG(self.status.st_mode)
         self.resume: Resume | None = None

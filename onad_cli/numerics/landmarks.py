@@ -6,7 +6,7 @@ import numpy as np
 
 from onad_cli.numerics.arrays import Array, Ints, Singles
 from onad_cli.numerics.jit import helper, routine
-from onad_cli.state.keyed import PerKey, counts, singles
+from onad_cli.numerics.keyed import PerKey, counts, singles
 
 CAPACITY = 128
 _RESOLUTION = 1 / 80

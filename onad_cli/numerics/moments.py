@@ -7,7 +7,7 @@ import numpy as np
 
 from onad_cli.numerics.arrays import Floats
 from onad_cli.numerics.jit import helper
-from onad_cli.state.keyed import PerKey, amounts, floats
+from onad_cli.numerics.keyed import PerKey, amounts, floats
 
 TOLERANCE = 1e-8
 LARGEST = 1e300

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.numerics.hashing import uniform
 from onad_cli.numerics.jit import helper, routine, view
-from onad_cli.state.keyed import counts, floats
+from onad_cli.numerics.keyed import counts, floats
 
 SAMPLE_SIZE = 1024
 SAMPLE_MEMORY = 100_000

@@ -7,8 +7,8 @@ import numpy as np
 
 from onad_cli.numerics.arrays import Floats, Singles
 from onad_cli.numerics.jit import helper, routine
+from onad_cli.numerics.keyed import Keyed, floats, singles
 from onad_cli.numerics.zones import DAY
-from onad_cli.state.keyed import Keyed, floats, singles
 
 _DAYS, _WEEKS = 7, 3
 _NEIGHBOURS = 2

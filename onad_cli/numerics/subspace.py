@@ -12,9 +12,9 @@ import numpy as np
 
 from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.numerics.jit import helper, routine
+from onad_cli.numerics.keyed import amounts, counts, floats
 from onad_cli.numerics.moments import Moments, moment_arrays
 from onad_cli.numerics.vectors import add_scaled, dot
-from onad_cli.state.keyed import amounts, counts, floats
 
 _AMNESIA = 2.0
 _LONGEST_BLOCK = 32

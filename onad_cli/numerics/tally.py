@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.numerics.jit import helper
-from onad_cli.state.keyed import amounts, counts
+from onad_cli.numerics.keyed import amounts, counts
 
 WAYS = 8
 

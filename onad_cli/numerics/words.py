@@ -4,7 +4,7 @@ import numpy as np
 
 from onad_cli.numerics.arrays import Bytes
 from onad_cli.numerics.jit import helper
-from onad_cli.state.keyed import PerKey
+from onad_cli.numerics.keyed import PerKey
 
 WORD_BYTES = 48
 

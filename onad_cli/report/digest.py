@@ -9,17 +9,17 @@ import numpy as np
 
 from onad_cli.batch import matching
 from onad_cli.config import field_names
-from onad_cli.config.census import Census
-from onad_cli.config.resolve import likely_time, missing_field
 from onad_cli.config.settings import Input
 from onad_cli.errors import UsageError
 from onad_cli.evaluation.labels import keys_of
 from onad_cli.formats.decoder import find_field, read_labels, read_times
 from onad_cli.formats.records import Records
-from onad_cli.formats.writers import reasons_in
 from onad_cli.numerics.arrays import Flags, Floats, Ints
 from onad_cli.numerics.counting import count_up
+from onad_cli.resolving.census import Census
+from onad_cli.resolving.resolve import likely_time, missing_field
 from onad_cli.spool import Spool
+from onad_cli.writers.writer import reasons_in
 
 MOST_INCIDENTS = 500
 _MOST_KEYS = 100_000

@@ -6,9 +6,9 @@ from collections import Counter
 import numpy as np
 
 from onad_cli.config.settings import Input
-from onad_cli.formats.writers import why_text
 from onad_cli.report.tables import console, table
 from onad_cli.stream import Scored
+from onad_cli.writers.writer import why_text
 
 _MOST_INCIDENTS = 5
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from onad_cli.numerics.arrays import Array, Floats, Ints
 from onad_cli.numerics.jit import kernel
+from onad_cli.numerics.keyed import Keyed
 from onad_cli.numerics.moments import deviation, learn_moments, moment_arrays, offset, softened
 from onad_cli.stages.detector import Out, blank
 from onad_cli.stages.stage import Rows
-from onad_cli.state.keyed import Keyed
 
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 _EXPLAINING_MEMORY = 1000

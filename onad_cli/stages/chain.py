@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
-from onad_cli.alerting.calibration import Calibration
 from onad_cli.batch import Batch, Column
 from onad_cli.numerics.arrays import Floats, Ints
+from onad_cli.numerics.keyed import Keyed
+from onad_cli.stages.calibration import Calibration
 from onad_cli.stages.detector import Account, Detector, Verdict, learnable
 from onad_cli.stages.registry import DetectorChoice, TransformerChoice
 from onad_cli.stages.stage import Context, Lesson, Mode
 from onad_cli.stages.transformer import Transformer
-from onad_cli.state.keyed import Keyed
 
 
 @dataclass(slots=True)

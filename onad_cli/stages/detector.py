@@ -10,8 +10,8 @@ from onad_cli.batch import Batch, Column, by_name, numeric
 from onad_cli.config.values import doc
 from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.numerics.counting import count_up
+from onad_cli.numerics.keyed import counts
 from onad_cli.stages.stage import Lesson, Mode, Rows, Stage, StageOptions
-from onad_cli.state.keyed import counts
 
 
 class DetectorOptions(StageOptions, frozen=True, kw_only=True):

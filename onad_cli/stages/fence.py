@@ -14,7 +14,7 @@ import numpy as np
 from onad_cli.limits import WARM_UP
 from onad_cli.numerics.arrays import Flags, Floats, Ints
 from onad_cli.numerics.jit import kernel
-from onad_cli.state.keyed import Keyed, amounts, floats
+from onad_cli.numerics.keyed import Keyed, amounts, floats
 
 LARGEST_LEARNED = 1e100
 _FLAT = 1e-13

@@ -7,7 +7,7 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 import numpy as np
 
 from onad_cli.batch import Batch
-from onad_cli.state.keys import key_hashes
+from onad_cli.stages.keys import key_hashes
 
 
 class Splittable(Protocol):

@@ -15,11 +15,11 @@ from onad_cli.config.values import doc
 from onad_cli.numerics.arrays import Floats, Ints, Singles
 from onad_cli.numerics.hashing import below, first_draw, uniform
 from onad_cli.numerics.jit import helper, named_kernel, routine
+from onad_cli.numerics.keyed import Keyed, counts, floats
 from onad_cli.numerics.moments import deviation, offset, softened
 from onad_cli.numerics.vectors import copy
 from onad_cli.stages.detector import Detector, DetectorOptions, Out, blank
 from onad_cli.stages.stage import Lesson, Rows, Seed
-from onad_cli.state.keyed import Keyed, counts, floats
 
 CENTRE, SCALE, LOW, HIGH = range(4)
 Window = Annotated[int, doc("How many records it keeps.", ge=8, le=65_536)]

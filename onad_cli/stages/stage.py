@@ -13,9 +13,9 @@ from onad_cli.errors import UsageError, listing, suggest
 from onad_cli.limits import SCRATCH_VALUES
 from onad_cli.numerics.arrays import Bytes, Flags, Floats, Ints
 from onad_cli.numerics.jit import named_kernel
+from onad_cli.numerics.keyed import Keyed
 from onad_cli.numerics.tokens import Tokenizing, tokenize
 from onad_cli.stages.fence import Fence
-from onad_cli.state.keyed import Keyed
 from onad_cli.text import Words
 
 NUMBERS: tuple[Kind, ...] = ("number",)

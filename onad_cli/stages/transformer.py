@@ -11,8 +11,8 @@ from onad_cli.config.values import doc
 from onad_cli.limits import COLUMNS, WARM_UP
 from onad_cli.numerics.arrays import Array, Flags, Floats, Ints, Selection
 from onad_cli.numerics.counting import count_up
+from onad_cli.numerics.keyed import Keyed, counts
 from onad_cli.stages.stage import Lesson, Mode, Rows, Stage, StageOptions
-from onad_cli.state.keyed import Keyed, counts
 from onad_cli.text import Text, Words
 
 

@@ -13,10 +13,10 @@ import numpy as np
 from onad_cli.batch import Batch
 from onad_cli.numerics.arrays import Array, Bytes, Floats, Ints
 from onad_cli.numerics.jit import helper, view
+from onad_cli.numerics.keyed import amounts, counts
 from onad_cli.numerics.words import WORD_BYTES, store_word, word_text, words
 from onad_cli.stages.stage import Lesson, Rows, WordRows
 from onad_cli.stages.transformer import Made, Out, Transformer
-from onad_cli.state.keyed import amounts, counts
 from onad_cli.text import Text
 
 OTHER = "(other)"

@@ -9,7 +9,7 @@ from onad_cli.batch import Batch, Column, numeric
 from onad_cli.limits import WARM_UP
 from onad_cli.numerics.arrays import Ints
 from onad_cli.numerics.counting import count_up
-from onad_cli.state.keyed import Keyed, counts, floats, strings
+from onad_cli.numerics.keyed import Keyed, counts, floats, strings
 from onad_cli.text import Text
 
 

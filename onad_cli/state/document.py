@@ -16,9 +16,9 @@ from onad_cli.errors import OnadError, UsageError
 from onad_cli.limits import WARM_UP
 from onad_cli.model import Model
 from onad_cli.numerics.arrays import Array
+from onad_cli.numerics.keyed import PerKey
 from onad_cli.pipeline import Pipeline
 from onad_cli.state.cursor import Cursor
-from onad_cli.state.keyed import PerKey
 
 FORMAT = 1
 _FRESH = "fresh"

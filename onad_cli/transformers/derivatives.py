@@ -4,10 +4,10 @@ from typing import Annotated, NamedTuple
 from onad_cli.config.values import doc
 from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.numerics.jit import kernel
+from onad_cli.numerics.keyed import counts, floats
 from onad_cli.numerics.moments import finite, offset
 from onad_cli.stages.stage import Rows
 from onad_cli.stages.transformer import AdderOptions, Out, Transformer
-from onad_cli.state.keyed import counts, floats
 
 _NAMES = (".velocity", ".acceleration", ".jerk")
 

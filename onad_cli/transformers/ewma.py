@@ -3,10 +3,10 @@ from typing import NamedTuple
 
 from onad_cli.numerics.arrays import Floats
 from onad_cli.numerics.jit import kernel
+from onad_cli.numerics.keyed import floats
 from onad_cli.numerics.moments import offset
 from onad_cli.stages.stage import Rows
 from onad_cli.stages.transformer import AdderOptions, Out, Transformer
-from onad_cli.state.keyed import floats
 from onad_cli.transformers.ew_scaler import Alpha, HalfLife, smoothing_weight
 
 

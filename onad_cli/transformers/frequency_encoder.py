@@ -4,10 +4,10 @@ from typing import Annotated, Any, NamedTuple
 from onad_cli.config.values import doc
 from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.numerics.jit import helper
+from onad_cli.numerics.keyed import amounts
 from onad_cli.numerics.tally import count_word, tally_arrays, weight_of
 from onad_cli.stages.stage import WordRows, row_kernel
 from onad_cli.stages.transformer import LearnerOptions, Out, Transformer
-from onad_cli.state.keyed import amounts
 
 Capacity = Annotated[
     int, doc("How many values to count for each field; the rarest give way.", ge=1, le=1 << 22)

@@ -9,11 +9,11 @@ from onad_cli.config.values import Names, doc
 from onad_cli.errors import suggest
 from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.numerics.jit import helper, kernel
+from onad_cli.numerics.keyed import floats
 from onad_cli.numerics.moments import learn_moments, moment_arrays
 from onad_cli.numerics.ordered import SAMPLE_MEMORY, held, insert, ordered_arrays, quantile
 from onad_cli.stages.stage import Mode, Rows, row_kernel
 from onad_cli.stages.transformer import LearnerOptions, Made, Transformer
-from onad_cli.state.keyed import floats
 
 STRATEGIES = ("forward", "constant", "mean", "median", "backward", "linear", "skip")
 _FORWARD, _CONSTANT, _MEAN, _MEDIAN, _BACKWARD, _LINEAR = range(6)

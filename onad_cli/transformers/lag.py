@@ -6,10 +6,10 @@ import numpy as np
 from onad_cli.config.values import Value, doc, validate
 from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.numerics.jit import kernel
+from onad_cli.numerics.keyed import Keyed, counts, floats
 from onad_cli.numerics.moments import finite, offset
 from onad_cli.stages.stage import Rows
 from onad_cli.stages.transformer import AdderOptions, Out, Transformer
-from onad_cli.state.keyed import Keyed, counts, floats
 
 Steps = Annotated[int, doc("How many records back.", ge=1, le=1_000_000)]
 

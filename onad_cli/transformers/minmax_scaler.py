@@ -5,10 +5,10 @@ from onad_cli.config.settings import Finite
 from onad_cli.config.values import doc
 from onad_cli.numerics.arrays import Floats
 from onad_cli.numerics.jit import helper
+from onad_cli.numerics.keyed import floats
 from onad_cli.numerics.moments import TOLERANCE, finite, floored, offset
 from onad_cli.stages.stage import Rows, row_kernel
 from onad_cli.stages.transformer import LearnerOptions, Out, Transformer
-from onad_cli.state.keyed import floats
 
 
 class Model(NamedTuple):

@@ -4,10 +4,10 @@ from typing import Annotated, NamedTuple
 from onad_cli.config.values import doc
 from onad_cli.numerics.arrays import Floats
 from onad_cli.numerics.jit import kernel
+from onad_cli.numerics.keyed import floats
 from onad_cli.numerics.moments import finite, offset
 from onad_cli.stages.stage import Rows
 from onad_cli.stages.transformer import Out, Transformer, TransformerOptions
-from onad_cli.state.keyed import floats
 
 
 class Model(NamedTuple):

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from onad_cli.config.values import doc
 from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.numerics.jit import helper
+from onad_cli.numerics.keyed import floats
 from onad_cli.numerics.moments import TOLERANCE, finite, floored, offset
 from onad_cli.numerics.ordered import (
     SAMPLE_MEMORY,
@@ -15,7 +16,6 @@ from onad_cli.numerics.ordered import (
 )
 from onad_cli.stages.stage import Rows, row_kernel
 from onad_cli.stages.transformer import LearnerOptions, Out, Transformer
-from onad_cli.state.keyed import floats
 from onad_cli.transformers.standard_scaler import Tolerance
 
 

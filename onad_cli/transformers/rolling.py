@@ -6,11 +6,11 @@ import numpy as np
 from onad_cli.config.values import doc
 from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.numerics.jit import helper, kernel
+from onad_cli.numerics.keyed import floats
 from onad_cli.numerics.moments import offset, softened
 from onad_cli.numerics.ordered import held, insert, ordered_arrays, quantile
 from onad_cli.stages.stage import Rows
 from onad_cli.stages.transformer import AdderOptions, Out, Transformer
-from onad_cli.state.keyed import floats
 
 Statistic = Literal["mean", "std", "min", "max", "median"]
 _MEAN, _STD, _MIN, _MAX, _MEDIAN = range(5)

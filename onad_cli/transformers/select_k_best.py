@@ -6,11 +6,11 @@ import numpy as np
 from onad_cli.config.values import doc
 from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.numerics.jit import helper, kernel, routine
+from onad_cli.numerics.keyed import counts, floats
 from onad_cli.numerics.vectors import fill
 from onad_cli.stages.balance import Balance, enqueue
 from onad_cli.stages.stage import Lesson, Rows, row_kernel
 from onad_cli.stages.transformer import LearnerOptions, Out, Transformer
-from onad_cli.state.keyed import counts, floats
 
 _WEIGHT, _MEAN_X, _MEAN_Y, _XX, _YY, _XY = range(6)
 

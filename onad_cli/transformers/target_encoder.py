@@ -4,11 +4,11 @@ from typing import Annotated, Any, NamedTuple
 from onad_cli.config.values import doc
 from onad_cli.numerics.arrays import Floats, Ints, Selection
 from onad_cli.numerics.jit import helper
+from onad_cli.numerics.keyed import amounts, counts, floats
 from onad_cli.numerics.tally import count_word, entry_of, tally_arrays, tally_size
 from onad_cli.stages.balance import Balance, enqueue
 from onad_cli.stages.stage import Mode, WordRows, row_kernel
 from onad_cli.stages.transformer import LearnerOptions, Out, Transformer
-from onad_cli.state.keyed import amounts, counts, floats
 from onad_cli.transformers.frequency_encoder import Capacity
 
 

@@ -1,15 +1,11 @@
 """Scored records as JSON Lines or CSV. In the input's own format, their bytes are untouched."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
 import numpy as np
 import orjson
 
-from onad_cli.alerting.explanation import MOST_REASONS, Reason
+from onad_cli.alerting.explanation import Reason
 from onad_cli.batch import folded
-from onad_cli.errors import UsageError, listing, printable
-from onad_cli.formats.append import Layout, Spans, append_fields
+from onad_cli.errors import UsageError, listing
 from onad_cli.formats.csv import CsvRecords
 from onad_cli.formats.csv_scan import split_cells
 from onad_cli.formats.dialect import header_names, newline_of
@@ -19,75 +15,10 @@ from onad_cli.formats.rows import csv_cell, csv_rows
 from onad_cli.numerics.arrays import Ints
 from onad_cli.pipeline import Results
 from onad_cli.text import Text, as_bytes
+from onad_cli.writers.append import Layout, Spans, append_fields
+from onad_cli.writers.writer import Chunk, Style, Writer, why_text
 
-FIELDS = ("score", "p", "anomaly", "alert", "why")
 _WORDS = (b"false", b"true")
-Chunk = bytes | memoryview
-
-
-@dataclass(frozen=True)
-class Style:
-    prefix: str = "onad_"
-    has_drift: bool = False
-    earlier: bytes = b""
-    """The start of the file that is being appended to."""
-    notify: Callable[[str], None] = lambda message: None
-    is_terminal: bool = False
-
-    @property
-    def names(self) -> list[str]:
-        return [self.prefix + name for name in (*FIELDS, *["drift"] * self.has_drift)]
-
-
-def why_text(reasons: list[Reason]) -> str:
-    def one(reason: Reason) -> str:
-        value = "missing" if reason["value"] is None else reason["value"]
-        expected = "" if reason["expected"] is None else f" (expected {reason['expected']})"
-        return f"{reason['field']}={value}{expected}"
-
-    return printable("; ".join(map(one, reasons)))
-
-
-def reasons_in(records: Records, rows: Ints, prefix: str) -> list[tuple[str, str]]:
-    """From scored records of either format: the first field that each row blames, and its text."""
-    name, parts = prefix + "why", ("field", "value", "expected")
-    if f"{name}.0.field" not in records.fields:
-        texts = records.text(name).take(rows).strings()
-        return [(text.lstrip("'").partition("=")[0], text) for text in texts]
-    columns = [
-        zip(
-            *(records.text(f"{name}.{at}.{part}").take(rows).strings() for part in parts),
-            strict=True,
-        )
-        for at in range(MOST_REASONS)
-    ]
-    result = []
-    for row in zip(*columns, strict=True):
-        reasons = [
-            {p: cell or None for p, cell in zip(parts, own, strict=True)} for own in row if own[0]
-        ]
-        result.append((row[0][0], why_text(reasons)))
-    return result
-
-
-class Writer:
-    def __init__(self, style: Style) -> None:
-        self.style = style
-        self._checked: tuple[str, ...] = ()
-
-    def encode(self, records: Records, results: Results, rows: Ints) -> list[Chunk]:
-        """The output for some rows of a block."""
-        raise NotImplementedError
-
-    def close(self) -> bytes:
-        return b""
-
-    def check_names(self, records: Records) -> None:
-        if records.fields != self._checked:
-            self._checked, ours = records.fields, set(self.style.names)
-            for name in records.fields:
-                if name in ours or name.partition(".")[0] in ours:
-                    raise UsageError(f"the input has a field '{name}': choose another --prefix")
 
 
 class _LineWriter(Writer):
@@ -217,17 +148,3 @@ class CsvWriter(_LineWriter):
 
 def _folded(names: tuple[str, ...]) -> list[str]:
     return [folded(name) for name in names]
-
-
-def writer_for(output_format: str, style: Style) -> Writer:
-    if output_format == "parquet":
-        from onad_cli.formats.parquet_writer import ParquetWriter
-
-        return ParquetWriter(style)
-    if output_format == "table":
-        from onad_cli.report.table import TableWriter
-
-        return TableWriter(style)
-    if output_format == "jsonl":
-        return JsonWriter(style)
-    return CsvWriter(style, "\t" if output_format == "tsv" else None)

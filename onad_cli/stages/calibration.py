@@ -22,7 +22,7 @@ from onad_cli.numerics.digest import (
     weight_from,
 )
 from onad_cli.numerics.jit import helper, kernel, routine
-from onad_cli.state.keyed import Keyed, amounts, counts, floats
+from onad_cli.numerics.keyed import Keyed, amounts, counts, floats
 
 MEMORY = 100_000
 PATIENCE = 250

@@ -13,9 +13,9 @@ from onad_cli.formats.numbers import BOOLEAN, MISSING, NUMBER
 from onad_cli.formats.parquet import TableRecords
 from onad_cli.formats.records import Records
 from onad_cli.formats.rows import inspect
-from onad_cli.formats.writers import Chunk, Style, Writer, why_text
 from onad_cli.numerics.arrays import Ints
 from onad_cli.pipeline import Results
+from onad_cli.writers.writer import Chunk, Style, Writer, why_text
 
 _GROUP_BYTES = 16 << 20
 _SAMPLED_CELLS = 200

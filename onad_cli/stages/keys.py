@@ -8,7 +8,7 @@ import numpy as np
 from onad_cli.batch import Batch
 from onad_cli.numerics.arrays import Array, Flags, Ints
 from onad_cli.numerics.jit import helper, kernel
-from onad_cli.state.keyed import Keyed, counts, strings
+from onad_cli.numerics.keyed import Keyed, counts, strings
 from onad_cli.text import Text
 
 UNKNOWN = -1

@@ -7,10 +7,10 @@ import yaml
 
 from onad_cli.config import field_names
 from onad_cli.config.catalogue import describe_options, describe_stage
-from onad_cli.config.census import Census
 from onad_cli.config.settings import Config, Input
 from onad_cli.config.values import plain, sparse
 from onad_cli.errors import listing, printable
+from onad_cli.resolving.census import Census
 from onad_cli.stages.registry import Choice
 
 _RULES_SHOWN = ("cooldown", "min_consecutive", "direction", "min_deviation")

@@ -7,9 +7,9 @@ from rich.cells import cell_len, set_cell_size
 
 from onad_cli.errors import printable
 from onad_cli.formats.records import Records
-from onad_cli.formats.writers import Chunk, Style, Writer, why_text
 from onad_cli.numerics.arrays import Ints
 from onad_cli.pipeline import Results
+from onad_cli.writers.writer import Chunk, Style, Writer, why_text
 
 _WIDEST_CELL = 40
 _OUR_WIDTHS = (9, 8, 7)

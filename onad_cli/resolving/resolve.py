@@ -6,28 +6,16 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from onad_cli.batch import Column, Kind, is_glob, matching
+from onad_cli.batch import Kind, is_glob, matching
 from onad_cli.config import field_names
-from onad_cli.config.census import Census, Tally
+from onad_cli.config.columns import context_of, input_columns
 from onad_cli.config.settings import Config, Input
 from onad_cli.config.values import Names, Options, Value
 from onad_cli.errors import UsageError, listing, nearest, suggest
 from onad_cli.formats.decoder import find_field
+from onad_cli.resolving.census import Census, Tally
 from onad_cli.stages.chain import build_transformers
 from onad_cli.stages.registry import Choice
-from onad_cli.stages.stage import Context
-
-
-def input_columns(settings: Input) -> list[Column]:
-    """The columns of a resolved config."""
-    kinds: dict[str, Kind] = dict.fromkeys(settings.categories, "category")
-    kinds |= dict.fromkeys(settings.text, "text")
-    return [Column(name, kinds.get(name, "number"), (name,)) for name in settings.features]
-
-
-def context_of(settings: Input) -> Context:
-    has_label = settings.label is not None
-    return Context(tuple(settings.features), settings.time, has_label, settings.timezone or "UTC")
 
 
 def resolve(config: Config, census: Census, scores: bool = True) -> Config:
@@ -140,11 +128,11 @@ def _is_feature(name: str, tally: Tally, census: Census) -> bool:
     """The rule for fields that nothing names."""
     has_words = tally.others and not all(re.search(r"\d:\d|^\S*$", cell) for cell in tally.sample)
     is_misnamed = has_words and field_names.is_time(name)
-    if (field_names.is_bookkeeping(name) and not is_misnamed) or tally.content == "time":
+    if (field_names.is_bookkeeping(name) and not is_misnamed) or tally.content in (
+        "time",
+        "nothing",
+    ):
         return False
-    if tally.content == "nothing":
-        # An empty column may fill up later, and costs nothing while it stays empty.
-        return census.has_fixed_fields and not name.isdigit()
     if tally.content == "text":
         return any(" " in cell for cell in tally.sample) or len(census.fields) == 1
     return not tally.is_counter

@@ -1,0 +1,1 @@
+"""Filling in what a config leaves open, from the data."""

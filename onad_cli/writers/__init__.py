@@ -1,0 +1,1 @@
+"""Scored records and features as bytes."""
