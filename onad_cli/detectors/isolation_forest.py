@@ -47,7 +47,7 @@ def _score(m: Model, slot: int, values: Floats, beyond: float, out: Out, row: in
     total, first_leaf = 0.0, m.cuts.shape[2]
     for tree in range(len(m.nodes)):
         total += m.lengths[slot, tree, m.nodes[tree] - first_leaf]
-    return math.exp2(-total / len(m.nodes)) + _BEYOND * beyond
+    return math.pow(2.0, -total / len(m.nodes)) + _BEYOND * beyond
 
 
 @routine
