@@ -297,7 +297,7 @@ def office_days(days, step):
     """A peak at 08:00 in Berlin, lower at weekends, across the clock change of 29 March."""
     times = pd.date_range("2026-02-23", periods=days * 86400 // step, freq=f"{step}s", tz="UTC")
     local = times.tz_convert("Europe/Berlin")
-    peak = (local.hour == 8) * np.where(local.dayofweek < 5, 50, 15)
+    peak = (local.hour == 8) * np.where(local.day_of_week < 5, 50, 15)
     return (
         peak + noise(len(times))[:, 0],
         (times - pd.Timestamp(0, tz="UTC")).total_seconds(),

@@ -112,6 +112,8 @@ class ArrowColumns:
             longest = int(lengths.max(initial=0))
             # A few long arrays among short ones would make a huge, empty table.
             self._is_awkward |= longest * len(array) > 16 * (len(array.values) + len(array))
+            # Before release 27, Arrow's JSON reader miscounts a list that holds nulls alone.
+            self._is_awkward |= int(offsets[-1]) > len(array.values)
             for index in range(0 if self._is_awkward else longest):
                 member = array.values.take(_indices(offsets[:-1] + index, lengths > index))
                 self._gather(member, f"{name}.{index}")
