@@ -181,6 +181,15 @@ def test_a_changed_state_file_is_refused_or_runs(data):
         output_of(document.load(text, "state", allow_export=True), DATA)
 
 
+def test_half_space_trees_count_the_records_that_they_cannot_score():
+    model = document.load(export_of("half_space_trees"), "state", allow_export=True)
+    trees = model.pipeline.chain.detector
+    trees.pool.arrays["seen"][...] = 0
+    trees.arrays["latest"][...] = 0
+    output_of(model, DATA.splitlines(keepends=True)[0])
+    assert (trees.arrays["latest"].sum(axis=2)[0] == 1).all()
+
+
 @settings(seeded, max_examples=seeded.max_examples // 3)
 @given(st.sampled_from(sorted(CONFIGS)), st.randoms())
 def test_no_value_in_an_array_makes_a_kernel_crash_or_hang(name, rng):

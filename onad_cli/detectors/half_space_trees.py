@@ -59,8 +59,8 @@ def _count(m: Model, slot: int, values: Floats, has_walked: bool) -> None:
 
 
 @helper
-def _kept(m: Model, slot: int, rows: Rows, row: int, place: int) -> None:
-    has_walked = m.pool.built_at[slot] > 0
+def _kept(m: Model, slot: int, rows: Rows, row: int, place: int, was_scored: bool) -> None:
+    has_walked = was_scored
     for column in range(rows.values.shape[1]):
         has_walked &= rows.values[row, column] == rows.bounded[row, column]
     _count(m, slot, rows.bounded[row], has_walked)

@@ -56,7 +56,7 @@ def _build(m: Model, slot: int, moved: bool) -> None:
 
 
 @helper
-def _kept(m: Model, slot: int, rows: Rows, row: int, place: int) -> None:
+def _kept(m: Model, slot: int, rows: Rows, row: int, place: int, was_scored: bool) -> None:
     for column in range(rows.bounded.shape[1]):
         m.points[slot, column, place] = in_frame(m.pool, slot, column, rows.bounded[row, column])
 

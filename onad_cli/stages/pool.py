@@ -149,7 +149,7 @@ def draw_places(pool: Pool, slot: int, order: Ints, count: int) -> None:
 
 
 @helper
-def _no_more(m: Any, slot: int, rows: Rows, row: int, place: int) -> None:
+def _no_more(m: Any, slot: int, rows: Rows, row: int, place: int, was_scored: bool) -> None:
     pass
 
 
@@ -160,7 +160,7 @@ def pool_kernel(
 
     `score(m, slot, values, beyond, out, row)` judges the row in `pool.z`. `build(m, slot, moved)`
     renews the model; `moved` says that the frame changed or that records were replaced at random.
-    `kept(m, slot, rows, row, place)` is told of each record that enters the sample.
+    `kept(m, slot, rows, row, place, was_scored)` is told of each record that enters the sample.
     """
 
     def run(m: Any, rows: Rows, out: Out) -> None:
@@ -174,7 +174,7 @@ def pool_kernel(
             if rows.learn[row]:
                 place = _keep(pool, slot, rows.bounded[row], memory)
                 if place >= 0:
-                    kept(m, slot, rows, row, place)
+                    kept(m, slot, rows, row, place, is_ready)
                 seen, built_at = pool.seen[slot], pool.built_at[slot]
                 period = pool.period * max(min(seen, memory) / pool.sample.shape[1], 1.0)
                 is_due = seen - built_at >= max(min(built_at / 2, period), _FIRST_BUILD)
