@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import peers
 
-from onad_cli.batch import Batch, Column
-from onad_cli.stages.registry import DETECTORS, TRANSFORMERS, DetectorChoice, TransformerChoice
+from onad_cli.config.registry import DETECTORS, TRANSFORMERS, DetectorChoice, TransformerChoice
+from onad_cli.core.batch import Batch, Column
+from onad_cli.core.text import Text
 from onad_cli.stages.stage import LIVE, Context
-from onad_cli.text import Text
 
 ROWS, BLOCK, WIDTH = 120_000, 4000, 8
 SETTINGS = {
@@ -75,7 +75,7 @@ def our_rate(name, rows):
     columns, context = [Column(n, kind, (n,)) for n in names], Context(names, "time", True)
     choice = choice.stage.resolve(choice, columns, context)
     stage, batches = choice.stage(choice.options, columns, context), list(batches_for(kind, rows))
-    step = stage.judge if name in DETECTORS else stage.transform
+    step = stage.detect if name in DETECTORS else stage.transform
     stage.grow(1)
     stage.reset(slice(0, 1))
     step(batches[0], LIVE)

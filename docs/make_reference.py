@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from onad_cli.config import settings
-from onad_cli.config.catalogue import all_stages, describe_options, describe_stage
+from onad_cli.stages.catalogue import all_stages, describe_options, describe_stage
 from onad_cli.stages.detector import DetectorOptions
 from onad_cli.stages.transformer import LearnerOptions
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from onad_cli.errors import OnadError
+from onad_cli.core.errors import OnadError
 
 if TYPE_CHECKING:
     from onad_cli.api import Scorer, Scores

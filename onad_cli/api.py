@@ -10,19 +10,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from onad_cli.alerting.explanation import Reason
 from onad_cli.config.load import Request, parse_config, plain_config, read_config
-from onad_cli.errors import UsageError
-from onad_cli.fitting import fit_model
+from onad_cli.core.errors import UsageError
+from onad_cli.core.limits import NESTING
+from onad_cli.core.results import Reason, Results
 from onad_cli.formats.columnar import matrix_records, object_records
 from onad_cli.formats.object_columns import TooDeepError
 from onad_cli.formats.records import Records
-from onad_cli.limits import NESTING
-from onad_cli.model import Model
 from onad_cli.numerics.arrays import Flags, Floats
-from onad_cli.pipeline import Results
+from onad_cli.run.loop import Purpose, Stream
+from onad_cli.run.training import fit_model
+from onad_cli.state.model import Model
 from onad_cli.state.store import Store, read_model
-from onad_cli.stream import Purpose, Stream
 
 _SOURCE = "data"
 _BLOCK_ROWS = 4096
@@ -127,7 +126,7 @@ def _blocks(data: Any, line: int) -> Iterator[Records]:
         for first in range(0, len(matrix), 4 * _BLOCK_ROWS):
             yield matrix_records(matrix[first : first + 4 * _BLOCK_ROWS], _SOURCE, line + first)
     elif hasattr(data, "__arrow_c_stream__"):
-        from onad_cli.formats.parquet import table_records
+        from onad_cli.formats.parquet.reader import table_records
 
         table = _arrow_table(data)
         for first in range(0, table.num_rows, 4 * _BLOCK_ROWS):

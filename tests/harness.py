@@ -14,18 +14,18 @@ import numpy as np
 import yaml
 from scipy.signal import lfilter
 
-from onad_cli.batch import Batch
 from onad_cli.config.load import Request, parse_config, read_config
 from onad_cli.config.settings import Input
-from onad_cli.fitting import fit_model
+from onad_cli.core.batch import Batch
+from onad_cli.fields.census import Census
 from onad_cli.formats.columnar import object_records
-from onad_cli.formats.framing import Framer
-from onad_cli.model import Model
-from onad_cli.resolving.census import Census
+from onad_cli.formats.registry import writer_for
+from onad_cli.formats.writer import Style
+from onad_cli.run.framing import Framer
+from onad_cli.run.loop import Purpose, Stream
+from onad_cli.run.training import fit_model
 from onad_cli.state import document
-from onad_cli.stream import Purpose, Stream
-from onad_cli.writers.choice import writer_for
-from onad_cli.writers.writer import Style
+from onad_cli.state.model import Model
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "sample_data"
@@ -133,7 +133,7 @@ def new_model(config=None, **flags):
 
 
 def reloaded(model):
-    return document.load(document.sealed(model), "state")
+    return document.load(document.dumps(model), "state")
 
 
 class FakeSource:

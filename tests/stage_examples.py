@@ -4,7 +4,7 @@ import numpy as np
 from harness import SAMPLES
 
 from onad_cli.config.load import shipped_configs
-from onad_cli.stages.registry import DETECTORS, TRANSFORMERS
+from onad_cli.config.registry import DETECTORS, TRANSFORMERS
 
 INPUT = {"time": "time", "label": "label"}
 # Required options, and those without which the short data would not exercise a stage.

@@ -24,7 +24,7 @@ def main():
     for name, config in (CONFIGS | dict.fromkeys(CUTS, CONFIGS["auto"])).items():
         model, stem = new_model(config, group_by=["host"]), name.replace(" ", "_")
         output_of(model, jsonl(records[180 - CUTS.get(name, 180) : 180]))
-        (folder / f"{stem}.yaml").write_bytes(document.sealed(model))
+        (folder / f"{stem}.yaml").write_bytes(document.dumps(model))
         last = parse_jsonl(output_of(model, following))[-1:-41:-8]
         expected[stem] = [[record["onad_score"], record["onad_p"]] for record in last]
     (folder / "scores.txt").write_text(yaml.safe_dump(expected, default_flow_style=None))

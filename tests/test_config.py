@@ -2,7 +2,7 @@ import pytest
 from harness import GAUSSIAN, new_model, noise, save_config, scored, table
 
 from onad_cli.config.load import read_config
-from onad_cli.errors import UsageError
+from onad_cli.core.errors import UsageError
 
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 

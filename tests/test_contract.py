@@ -58,7 +58,7 @@ def test_batch_blind(name):
     data = jsonl(mixed_records(450, hosts=HOSTS))
     models = grouped(name), grouped(name)
     assert output_of(models[0], cut(data, [1, 2, 700, 150, 5000])) == output_of(models[1], data)
-    assert document.sealed(models[0]) == document.sealed(models[1])
+    assert document.dumps(models[0]) == document.dumps(models[1])
 
 
 @every_stage
@@ -69,7 +69,7 @@ def test_resumable(name):
         printed += output_of(model, b"".join(lines[start:end]))
         model = reloaded(model)
     assert printed == output_of(one_run, b"".join(lines))
-    assert document.sealed(model) == document.sealed(one_run)
+    assert document.dumps(model) == document.dumps(one_run)
 
 
 @every_stage

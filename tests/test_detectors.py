@@ -10,8 +10,8 @@ from sklearn import ensemble, neighbors, svm
 from sklearn.metrics import roc_auc_score
 
 from onad_cli.config.load import parse_config
-from onad_cli.errors import UsageError
-from onad_cli.stages.registry import DETECTORS
+from onad_cli.config.registry import DETECTORS
+from onad_cli.core.errors import UsageError
 
 ON_NUMBERS = {name: name for name in DETECTORS if name not in ("rarity", "ensemble")}
 ON_NUMBERS["linear svm"] = {"one_class_svm": {"kernel": "linear"}}

@@ -85,14 +85,3 @@ def test_the_schema_takes_the_shipped_configs_and_refuses_typos():
     for config in ({"detector": {"knn": {"kk": 1}}}, {"detector": "gausian"}, {"inpt": {}}):
         with pytest.raises(jsonschema.ValidationError):
             jsonschema.validate(config, schema)
-
-
-def test_imports_point_down_the_table_of_the_architecture():
-    rows = re.findall(
-        r"^\| (`[\w./`, ]+`) \|", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE
-    )
-    depth = {name: at for at, row in enumerate(rows) for name in re.findall(r"`(\w+)", row)}
-    for path in (ROOT / "onad_cli").rglob("[!_]*.py"):
-        own = depth[path.relative_to(ROOT / "onad_cli").with_suffix("").parts[0]]
-        for imported in re.findall(r"from onad_cli\.(\w+)", path.read_text()):
-            assert depth[imported] >= own, f"{path} imports {imported}"

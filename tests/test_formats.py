@@ -31,11 +31,11 @@ from harness import (
 )
 
 from onad_cli.config.settings import Input
-from onad_cli.errors import OnadError
-from onad_cli.formats.decoder import read_times
+from onad_cli.core.errors import OnadError
+from onad_cli.core.text import Text
+from onad_cli.fields.decoder import read_times
 from onad_cli.formats.numbers import AMBIGUOUS, COMMA, EITHER, POINT, UNREADABLE, parse_numbers
-from onad_cli.stream import Stream
-from onad_cli.text import Text
+from onad_cli.run.loop import Stream
 
 VALUES = (noise(60, 2) * [3, 900] + [10, 5000]).round(2)
 CLEAN = scores(GAUSSIAN, table(VALUES))

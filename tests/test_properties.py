@@ -18,12 +18,12 @@ from hypothesis import strategies as st
 from stage_examples import CONFIGS, mixed_records
 
 from onad_cli.config.settings import Input
-from onad_cli.errors import OnadError
-from onad_cli.formats import jsonl as json_lines
+from onad_cli.core.errors import OnadError
+from onad_cli.core.text import Text
+from onad_cli.formats.jsonl import reader as json_lines
 from onad_cli.formats.numbers import POINT, parse_numbers
 from onad_cli.formats.times import parse_times
 from onad_cli.state import document
-from onad_cli.text import Text
 
 seeded = settings(
     max_examples=int(os.environ.get("ONAD_EXAMPLES", "150")),
@@ -203,5 +203,5 @@ def test_no_value_in_an_array_makes_a_kernel_crash_or_hang(name, rng):
             )
             array[...] = rng.choice([*extremes, *(bounds or ())])
     with contextlib.suppress(OnadError), np.errstate(all="ignore"):
-        output_of(document.load(document.sealed(model), "state"), DATA * 3)
-    assert yaml.safe_load(document.sealed(model).split(b"arrays:")[0])["onad_state"] == 1
+        output_of(document.load(document.dumps(model), "state"), DATA * 3)
+    assert yaml.safe_load(document.dumps(model).split(b"arrays:")[0])["onad_state"] == 1

@@ -6,7 +6,7 @@ import yaml
 from harness import output_of, parse_jsonl
 from state_fixtures import FOLDER
 
-from onad_cli.stages.registry import DETECTORS, TRANSFORMERS
+from onad_cli.config.registry import DETECTORS, TRANSFORMERS
 from onad_cli.state.store import read_model
 
 STATES = sorted(FOLDER.glob("format_*/*.yaml"))

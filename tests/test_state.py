@@ -23,7 +23,7 @@ from harness import (
 )
 
 from onad_cli.config.load import Request, parse_config
-from onad_cli.errors import OnadError, UsageError
+from onad_cli.core.errors import OnadError, UsageError
 from onad_cli.state import document
 from onad_cli.state.store import read_model
 

@@ -29,11 +29,11 @@ from river import preprocessing as river
 from scipy import stats
 from sklearn import decomposition, feature_extraction, feature_selection
 
-from onad_cli.errors import UsageError
+from onad_cli.core.errors import UsageError
 from onad_cli.formats.columnar import object_records
+from onad_cli.run.features import FeatureTable
+from onad_cli.run.loop import Purpose, Stream
 from onad_cli.state.overview import summaries
-from onad_cli.stream import Purpose, Stream
-from onad_cli.writers.features import FeatureTable
 
 NAN = math.nan
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onad_cli.batch import Batch, Column, numeric
 from onad_cli.config.settings import Drift
-from onad_cli.errors import UsageError
-from onad_cli.limits import WARM_UP
+from onad_cli.core.batch import Batch, Column, numeric
+from onad_cli.core.errors import UsageError
+from onad_cli.core.limits import WARM_UP
 from onad_cli.numerics.arrays import Flags, Floats, Ints
 from onad_cli.numerics.jit import helper, kernel, routine
 from onad_cli.numerics.keyed import Keyed, counts, floats
@@ -24,7 +24,7 @@ _BUCKETS_OF_A_SIZE = 4
 _LARGEST_STEP = 5.0
 
 
-class Model(NamedTuple):
+class DriftState(NamedTuple):
     count: Floats  # type: ignore[assignment]
     mean: Floats
     variance: Floats
@@ -73,7 +73,7 @@ def _compress(buckets: Floats, used: int) -> int:
 
 
 @helper
-def _adwin(m: Model, slot: int, column: int, value: float, spread: float) -> bool:
+def _adwin(m: DriftState, slot: int, column: int, value: float, spread: float) -> bool:
     buckets, used = m.buckets[slot, column], m.used[slot, column]
     buckets[used, 0] += 1
     buckets[used, 1] += offset(value, buckets[used, 1]) / buckets[used, 0]
@@ -85,7 +85,7 @@ def _adwin(m: Model, slot: int, column: int, value: float, spread: float) -> boo
 
 
 @helper
-def _page_hinkley(m: Model, slot: int, column: int, value: float, spread: float) -> bool:
+def _page_hinkley(m: DriftState, slot: int, column: int, value: float, spread: float) -> bool:
     if m.count[slot, column] < WARM_UP:
         return False
     step = min(max(offset(value, m.mean[slot, column]) / spread, -_LARGEST_STEP), _LARGEST_STEP)
@@ -95,7 +95,7 @@ def _page_hinkley(m: Model, slot: int, column: int, value: float, spread: float)
 
 
 @kernel
-def _watch(m: Model, slots: Ints, values: Floats, out: Flags) -> None:
+def _watch(m: DriftState, slots: Ints, values: Floats, out: Flags) -> None:
     for row in range(len(slots)):
         slot = slots[row]
         for column in range(values.shape[1]):
@@ -126,7 +126,7 @@ class DriftWatch(Keyed):
             raise UsageError("drift: there is no numeric feature to watch; use `on: score`")
         self._fence = self.adopt("fence", Fence(width))
         self.declare(
-            Model,
+            DriftState,
             **moment_arrays(width),
             buckets=floats(width, _BUCKETS * (settings.method == "adwin"), 2),
             used=counts(width, most=_BUCKETS - 1),

@@ -11,20 +11,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onad_cli.batch import Batch, Column, matching, numeric
 from onad_cli.config.settings import FieldRule, Threshold
+from onad_cli.core.batch import Batch, Column, numeric
+from onad_cli.core.names import matching
+from onad_cli.core.results import MOST_REASONS, Reason
 from onad_cli.numerics.arrays import Bytes, Flags, Floats, Ints
 from onad_cli.numerics.jit import kernel
 from onad_cli.numerics.keyed import Keyed, counts
 from onad_cli.numerics.words import WORD_BYTES, store_word, word_text, words
 from onad_cli.stages.baseline import Baseline
-from onad_cli.stages.chain import Chain, Judged
+from onad_cli.stages.chain import Calibrated, Chain
 from onad_cli.stages.detector import shares
 from onad_cli.stages.fence import Fence
 from onad_cli.stages.stage import Mode, Rows
 
-Reason = dict[str, Any]
-MOST_REASONS = 3
 _SMALLEST_SHARE = 0.1
 _MOST_VOTES = 100
 
@@ -79,7 +79,7 @@ class Explainer(Keyed):
             self.declare(Majority, leader=counts(count), votes=counts(count), word=words(count))
 
     def reasons(
-        self, batch: Batch, judged: Judged, flagged: Flags, learn: Flags, mode: Mode
+        self, batch: Batch, calibrated: Calibrated, flagged: Flags, learn: Flags, mode: Mode
     ) -> list[list[Reason]]:
         """Learn the batch, and give the reasons for each flagged row."""
         rows = np.flatnonzero(flagged)
@@ -96,7 +96,7 @@ class Explainer(Keyed):
         if not len(rows):
             return []
         with np.errstate(all="ignore"):
-            blame, expected = self._chain.explain(judged, rows, oddness)
+            blame, expected = self._chain.explain(calibrated, rows, oddness)
             if recent is not None:
                 expected = np.where(np.isfinite(expected), expected, recent)
             blame = np.minimum(blame, 1e300)

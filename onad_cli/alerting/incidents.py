@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onad_cli.batch import Batch
 from onad_cli.config.settings import Threshold
+from onad_cli.core.batch import Batch
 from onad_cli.numerics.arrays import Flags, Floats, Ints
 from onad_cli.numerics.jit import kernel
 from onad_cli.numerics.keyed import Keyed, counts, floats
 
 
-class Model(NamedTuple):
+class IncidentsState(NamedTuple):
     streak: Ints
     quiet_records: Floats
     """Records since the incident's last anomaly; infinite when no incident is open."""
@@ -21,7 +21,7 @@ class Model(NamedTuple):
 
 @kernel
 def _alert(
-    m: Model,
+    m: IncidentsState,
     slots: Ints,
     times: Floats,
     anomaly: Flags,
@@ -53,7 +53,7 @@ class Incidents(Keyed):
     def __init__(self) -> None:
         super().__init__()
         self.declare(
-            Model,
+            IncidentsState,
             streak=counts(history=True),
             quiet_records=floats(fill=math.inf, history=True),
             last_time=floats(fill=-math.inf, history=True),

@@ -13,13 +13,13 @@ import numpy as np
 
 from onad_cli.cluster.score import Done, Job, Part, score_part
 from onad_cli.cluster.split import Piece, Split, part_of, split_file
-from onad_cli.errors import OnadError, UsageError
+from onad_cli.core.errors import OnadError, UsageError
+from onad_cli.engine.pipeline import Pipeline
+from onad_cli.files.cursor import Cursor
 from onad_cli.formats.records import Reject
-from onad_cli.model import Model
 from onad_cli.numerics import lanes
-from onad_cli.pipeline import Pipeline
 from onad_cli.state import document
-from onad_cli.state.cursor import Cursor
+from onad_cli.state.model import Model
 from onad_cli.state.store import read_model
 
 _PARTS_PER_THREAD = 2
@@ -109,7 +109,7 @@ class Backfill:
     def _write_model(self, number: int, pipeline: Pipeline) -> Path:
         model, path = self._model, self._job.work / f"model-{number}"
         path.write_bytes(
-            document.sealed(Model(model.config, model.given, pipeline, [], model.other_fields))
+            document.dumps(Model(model.config, model.given, pipeline, [], model.other_fields))
         )
         return path
 

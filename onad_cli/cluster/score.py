@@ -14,11 +14,11 @@ from msgspec.structs import replace
 
 from onad_cli.cluster.split import Piece, read_piece
 from onad_cli.config.settings import Input
+from onad_cli.formats.registry import writer_for
+from onad_cli.formats.writer import Chunk, Style, Writer
+from onad_cli.run.loop import Purpose, Stream
 from onad_cli.state import document
 from onad_cli.state.store import read_model
-from onad_cli.stream import Purpose, Stream
-from onad_cli.writers.choice import writer_for
-from onad_cli.writers.writer import Chunk, Style, Writer
 
 _PACKERS: dict[str, Callable[[Chunk], bytes]] = {
     ".gz": partial(gzip.compress, compresslevel=3),
@@ -68,7 +68,7 @@ def score_part(part: Part, job: Job) -> Done:
         os.fsync(file.fileno())
     (folder / "output").replace(part.output)
     if not job.frozen:
-        (folder / "model").write_bytes(document.sealed(model))
+        (folder / "model").write_bytes(document.dumps(model))
     return Done(folder / "model", model.counters, notices)
 
 

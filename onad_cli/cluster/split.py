@@ -11,13 +11,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from onad_cli.config.settings import Input
+from onad_cli.core.text import Text, as_bytes
 from onad_cli.evaluation.labels import keys_of
-from onad_cli.formats.dialect import Dialect
-from onad_cli.formats.reader import Reader
+from onad_cli.files.source import Source
+from onad_cli.formats.csv.dialect import Dialect
 from onad_cli.formats.records import Position, Records
-from onad_cli.formats.source import Source
 from onad_cli.numerics.arrays import Ints
-from onad_cli.text import Text, as_bytes
+from onad_cli.run.reader import Reader
 
 _STRETCH_BYTES = 16 << 20
 

@@ -8,11 +8,11 @@ import typer
 from onad_cli.cluster.backfill import Backfill, connect
 from onad_cli.cluster.score import Job
 from onad_cli.commands import options
-from onad_cli.commands.intake import Intake, open_model
 from onad_cli.commands.options import InputFlags, checked_filter, option, with_option_groups
-from onad_cli.errors import UsageError
-from onad_cli.model import Model
-from onad_cli.stream import Purpose, Stream
+from onad_cli.core.errors import UsageError
+from onad_cli.run.inputs import Intake, open_model
+from onad_cli.run.loop import Purpose, Stream
+from onad_cli.state.model import Model
 
 _CLUSTER = "Cluster"
 

@@ -1,11 +1,11 @@
 from typing import Annotated
 
 from onad_cli.commands import options
-from onad_cli.commands.intake import Intake, read_only_model
 from onad_cli.commands.options import InputFlags, option, with_option_groups
-from onad_cli.errors import UsageError
+from onad_cli.core.errors import UsageError
 from onad_cli.evaluation.trial import Trial
 from onad_cli.report.tables import console, print_json, table
+from onad_cli.run.inputs import Intake, read_only_model
 
 _ROWS = {
     "roc_auc": "ROC-AUC",

@@ -1,10 +1,10 @@
 from typing import Annotated
 
 from onad_cli.commands import options
-from onad_cli.commands.intake import Intake
 from onad_cli.commands.options import InputFlags, option, with_option_groups
-from onad_cli.fitting import fit_model
-from onad_cli.model import Model
+from onad_cli.run.inputs import Intake
+from onad_cli.run.training import fit_model
+from onad_cli.state.model import Model
 from onad_cli.state.store import Store
 
 

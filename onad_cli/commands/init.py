@@ -1,11 +1,11 @@
 from onad_cli.commands import options
-from onad_cli.commands.intake import Intake
 from onad_cli.commands.options import InputFlags, with_option_groups
-from onad_cli.errors import UsageError
-from onad_cli.model import Model
-from onad_cli.resolving.starter import starter_config
-from onad_cli.state.journal import Sink
-from onad_cli.stream import Stream
+from onad_cli.core.errors import UsageError
+from onad_cli.files.journal import Sink
+from onad_cli.report.starter import starter_config
+from onad_cli.run.inputs import Intake
+from onad_cli.run.loop import Stream
+from onad_cli.state.model import Model
 
 
 @with_option_groups

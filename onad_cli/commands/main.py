@@ -10,7 +10,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from onad_cli import __version__
-from onad_cli.errors import OnadError, printable
+from onad_cli.core.errors import OnadError, printable
 
 COMMANDS = (
     "run",

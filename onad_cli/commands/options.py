@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from onad_cli.config.load import Request, read_config
-from onad_cli.errors import UsageError, suggest
+from onad_cli.core.errors import UsageError, suggest
 
 OUTPUT, _FIELDS, _READING = "Output", "Fields", "Reading"
 _FILTERS = ("anomalies", "alerts")

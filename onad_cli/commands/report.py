@@ -4,13 +4,13 @@ from typing import Annotated
 from msgspec.structs import replace
 
 from onad_cli.commands import options
-from onad_cli.commands.intake import Intake
 from onad_cli.commands.options import InputFlags, option, with_option_groups
-from onad_cli.errors import listing
-from onad_cli.report.digest import Digest
+from onad_cli.core.errors import listing
+from onad_cli.files.atomic import replace_file
+from onad_cli.report.data import ReportData
 from onad_cli.report.page import render_page
 from onad_cli.report.screen import draw_report
-from onad_cli.state.files import replace_file
+from onad_cli.run.inputs import Intake
 
 
 @with_option_groups
@@ -33,16 +33,16 @@ def report(
     settings = flags.request(config).merged().input
     if settings.format == "lines":
         settings = replace(settings, format=None)  # scored lines are JSON
-    digest = Digest(settings, prefix)
+    data = ReportData(settings, prefix)
     with Intake(files, settings, quiet) as intake:
         intake.refuse_as_output(output)
         for records in filter(len, intake.each()):
-            digest.add(records)
-    if not digest.records:
+            data.add(records)
+    if not data.records:
         intake.terminal.say("no records, so no report")
     elif output:
         title = listing((Path(name).name for name in files or ["Anomalies"]), 3)
-        replace_file(Path(output), render_page(digest, title), new_mode=0o666, durable=False)
+        replace_file(Path(output), render_page(data, title), new_mode=0o666, durable=False)
     else:
-        draw_report(digest)
+        draw_report(data)
     return intake.status

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Annotated
 
 from onad_cli.commands import options
-from onad_cli.commands.intake import Intake, open_model
 from onad_cli.commands.options import InputFlags, checked_filter, option, with_option_groups
-from onad_cli.commands.outlet import checked_format
-from onad_cli.commands.runner import Plan, Runner
 from onad_cli.config.values import Span
-from onad_cli.errors import UsageError
+from onad_cli.core.errors import UsageError
+from onad_cli.run.checkpoints import Plan, Runner
+from onad_cli.run.inputs import Intake, open_model
+from onad_cli.run.output import checked_format
 
 ANOMALIES_FOUND = 3
 _OUTPUT, _CRON = options.OUTPUT, "Cron and long runs"

@@ -4,10 +4,10 @@ import typer
 
 from onad_cli.commands import options
 from onad_cli.commands.options import option
-from onad_cli.config.catalogue import all_stages, describe_stage, json_schema
 from onad_cli.config.load import shipped_configs
-from onad_cli.errors import UsageError, listing, suggest
+from onad_cli.core.errors import UsageError, listing, suggest
 from onad_cli.report.tables import console, print_json, table
+from onad_cli.stages.catalogue import all_stages, describe_stage, json_schema
 
 
 def stages(

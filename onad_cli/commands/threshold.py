@@ -9,9 +9,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from onad_cli.commands import options
-from onad_cli.commands.intake import Intake, read_only_model
 from onad_cli.commands.options import InputFlags, option, with_option_groups
-from onad_cli.errors import UsageError, suggest
+from onad_cli.core.errors import UsageError, suggest
 from onad_cli.evaluation.labels import Truth
 from onad_cli.evaluation.metrics import Confusion, Ranking
 from onad_cli.evaluation.search import (
@@ -23,12 +22,13 @@ from onad_cli.evaluation.search import (
     cut_for_share,
 )
 from onad_cli.formats.records import Records
-from onad_cli.model import Model
 from onad_cli.numerics.arrays import Floats
 from onad_cli.report.tables import print_json
 from onad_cli.report.threshold_view import show_threshold
+from onad_cli.run.inputs import Intake, read_only_model
+from onad_cli.run.loop import Purpose, Stream
+from onad_cli.state.model import Model
 from onad_cli.state.store import Store
-from onad_cli.stream import Purpose, Stream
 
 _GOAL = "Objective"
 

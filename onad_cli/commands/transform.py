@@ -4,20 +4,20 @@ from functools import partial
 from typing import Annotated
 
 from onad_cli.commands import options
-from onad_cli.commands.intake import Intake, read_only_model
 from onad_cli.commands.options import InputFlags, option, with_option_groups
-from onad_cli.commands.outlet import Outlet, natural_format
-from onad_cli.errors import UsageError
-from onad_cli.formats.csv import CsvRecords
+from onad_cli.core.errors import UsageError
+from onad_cli.core.limits import WARM_UP
+from onad_cli.core.results import Results
+from onad_cli.files.journal import Sink
+from onad_cli.formats.csv.reader import CsvRecords
 from onad_cli.formats.records import Records
-from onad_cli.limits import WARM_UP
-from onad_cli.model import Model
-from onad_cli.pipeline import Results
+from onad_cli.formats.writer import Chunk
+from onad_cli.run.features import FeatureTable, frozen_names
+from onad_cli.run.inputs import Intake, read_only_model
+from onad_cli.run.loop import Purpose, Stream
+from onad_cli.run.output import Outlet, natural_format
 from onad_cli.state import document
-from onad_cli.state.journal import Sink
-from onad_cli.stream import Purpose, Stream
-from onad_cli.writers.features import FeatureTable, frozen_names
-from onad_cli.writers.writer import Chunk
+from onad_cli.state.model import Model
 
 
 @with_option_groups
@@ -78,7 +78,7 @@ def _encoder(
     """The header, and the function that writes rows."""
     assert model.pipeline
     chain = model.pipeline.chain
-    copy = document.load(document.sealed(model), "state").pipeline if frozen else None
+    copy = document.load(document.dumps(model), "state").pipeline if frozen else None
     table = FeatureTable(chain.columns, frozen_names(copy) if copy else None)
     if output_format == "jsonl":
         return b"", partial(table.as_jsonl, sparse_below=sparse_below)

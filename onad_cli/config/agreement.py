@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from onad_cli.config.load import Request, with_flags
 from onad_cli.config.settings import Config, Input
 from onad_cli.config.values import Options, plain, sparse, validate
-from onad_cli.errors import UsageError, listing
+from onad_cli.core.errors import UsageError, listing
 
 _FIELD_CHOICES = ("group_by", "features", "ignore", "categories", "text")
 _MODEL_SECTIONS = ("transformers", "detector", "drift")

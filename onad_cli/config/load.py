@@ -7,8 +7,8 @@ from typing import Any
 from onad_cli.config.settings import Config, Input
 from onad_cli.config.values import InvalidError, plain, validate
 from onad_cli.config.yaml_text import Lines, YamlError, load_yaml
-from onad_cli.errors import UsageError, suggest
-from onad_cli.limits import CONFIG_BYTES
+from onad_cli.core.errors import UsageError, suggest
+from onad_cli.core.limits import CONFIG_BYTES
 
 _PACKAGE = Path(__file__).parent.parent
 _TYPE_WORDS = {

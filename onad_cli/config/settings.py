@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 from msgspec import field
 
+from onad_cli.config.registry import DetectorChoice, TransformerChoice
 from onad_cli.config.values import Deviation, Names, Options, Size, Span, Zone, doc
-from onad_cli.stages.registry import DetectorChoice, TransformerChoice
 
 DEFAULT_FALSE_ALARM_RATE = 1e-4
 InputFormat = Literal["jsonl", "csv", "tsv", "lines", "parquet"]

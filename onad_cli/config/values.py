@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self, TypeVar
 
 import msgspec
 
-from onad_cli.errors import suggest
+from onad_cli.core.errors import suggest
 
 Section = TypeVar("Section")
 _QUANTITY = re.compile(r"(\d{1,20}(?:\.\d*)?(?:[eE][-+]?\d{1,2})?) ?([a-zA-Z%]*)")

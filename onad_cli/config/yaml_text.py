@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from onad_cli.limits import NESTING, YAML_ALIAS_NODES
+from onad_cli.core.limits import NESTING, YAML_ALIAS_NODES
 
 Lines = dict[tuple[str, ...], int]
 _NULLS = ("", "~", "null", "Null", "NULL")

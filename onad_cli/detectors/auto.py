@@ -1,9 +1,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from onad_cli.batch import Column, numeric
+from onad_cli.config.registry import DetectorChoice
+from onad_cli.core.batch import Column, numeric
 from onad_cli.stages.detector import Detector
-from onad_cli.stages.registry import DetectorChoice
 from onad_cli.stages.stage import Context, StageOptions
 
 _MOST_SERIES = 16

@@ -17,7 +17,7 @@ _MOST_PERSISTENCE = 0.9999
 _PEAK_DECAY, _RECOVERED = 0.99, 0.25
 
 
-class Model(NamedTuple):
+class ControlChartState(NamedTuple):
     count: Floats  # type: ignore[assignment]
     mean: Floats
     variance: Floats
@@ -31,7 +31,7 @@ class Model(NamedTuple):
 
 
 @kernel
-def _run(m: Model, rows: Rows, out: Out) -> None:
+def _run(m: ControlChartState, rows: Rows, out: Out) -> None:
     for row in range(len(rows.slot)):
         slot, highest, lasting = rows.slot[row], math.nan, 0.0
         for column in range(rows.values.shape[1]):
@@ -82,7 +82,7 @@ class ControlChart(Detector):
     def prepare(self) -> None:
         self.memory, recent = self.options.memory, floats(self.width, fill=math.nan, history=True)
         self.declare(
-            Model,
+            ControlChartState,
             **moment_arrays(3 * self.width),
             level=recent,
             last=recent,

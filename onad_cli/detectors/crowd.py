@@ -32,7 +32,7 @@ _PEAK_WEIGHT, _PEAK_FROM = 3.5, 1.5
 _LEAST_DISTANCE, _LEAST_LOG_SPREAD, _LEAST_PEAK = 0.01, 0.05, 2.0
 
 
-class Model(NamedTuple):
+class CrowdState(NamedTuple):
     pool: Pool
     units: Floats
     """For each column, what turns the frame's units into those of the distances."""
@@ -53,7 +53,7 @@ class Model(NamedTuple):
 
 
 @routine
-def _place(m: Model, slot: int, place: int) -> None:
+def _place(m: CrowdState, slot: int, place: int) -> None:
     """Fill `point`, from a record of the sample or, for -1, from the row in hand."""
     for column in range(len(m.point)):
         if place >= 0:
@@ -62,7 +62,7 @@ def _place(m: Model, slot: int, place: int) -> None:
 
 
 @routine
-def _measure(m: Model, slot: int, values: Floats, at: int) -> None:
+def _measure(m: CrowdState, slot: int, values: Floats, at: int) -> None:
     factor, groups = distances(m.members[slot], m.point, values, True, m.lengths), len(m.nearest)
     fill(m.nearest, np.inf)
     for first in range(0, len(m.lengths), groups):
@@ -80,14 +80,14 @@ def _measure(m: Model, slot: int, values: Floats, at: int) -> None:
 
 
 @helper
-def _oddness(m: Model, slot: int, at: int) -> float:
+def _oddness(m: CrowdState, slot: int, at: int) -> float:
     usual = m.usual[slot]
     near = (m.measures[_NEAR, at] - usual[_NEAR, 0]) / usual[_NEAR, 1]
     return float(max(near, (m.measures[_CENTRE, at] - usual[_CENTRE, 0]) / usual[_CENTRE, 1]))
 
 
 @helper
-def _score(m: Model, slot: int, values: Floats, beyond: float, out: Out, row: int) -> float:
+def _score(m: CrowdState, slot: int, values: Floats, beyond: float, out: Out, row: int) -> float:
     _place(m, slot, -1)
     _measure(m, slot, values, 0)
     score, peak = _oddness(m, slot, 0), m.measures[_PEAK, 0] / m.usual_peak[slot]
@@ -99,7 +99,7 @@ def _score(m: Model, slot: int, values: Floats, beyond: float, out: Out, row: in
 
 
 @routine
-def _draw_groups(m: Model, slot: int, limit: float) -> None:
+def _draw_groups(m: CrowdState, slot: int, limit: float) -> None:
     """From the records whose last _NEAR is within `limit`. Then measure all records anew."""
     size, drawn = size_of(m.pool, slot), 0
     while drawn < len(m.lengths):
@@ -116,7 +116,7 @@ def _draw_groups(m: Model, slot: int, limit: float) -> None:
 
 
 @routine
-def _find_lean(m: Model, slot: int) -> None:
+def _find_lean(m: CrowdState, slot: int) -> None:
     size, lean = size_of(m.pool, slot), m.lean[slot]
     for place in range(size):
         m.measures[_ODDNESS, place] = _oddness(m, slot, place)
@@ -137,7 +137,7 @@ def _find_lean(m: Model, slot: int) -> None:
 
 
 @routine
-def _build(m: Model, slot: int, moved: bool) -> None:
+def _build(m: CrowdState, slot: int, moved: bool) -> None:
     size, frame = size_of(m.pool, slot), m.pool.frame[slot]
     lay_out(m.pool, slot, m.pool.points)
     for column in range(len(m.point)):
@@ -176,7 +176,7 @@ class Crowd(PoolDetector):
         window, groups = self.options.window, self.options.n_groups
         count = groups * self.options.group_size
         self.declare_pool(
-            Model,
+            CrowdState,
             units=floats(self.width),
             members=singles(self.width, count),
             usual=floats(2, 2),

@@ -4,15 +4,15 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 
-from onad_cli.batch import Batch, numeric
+from onad_cli.config.registry import DetectorChoice, TransformerChoice
 from onad_cli.config.values import Names, Options, Value, doc, plain, sparse, validate
+from onad_cli.core.batch import Batch, numeric
 from onad_cli.numerics import lanes
 from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.numerics.jit import kernel
-from onad_cli.stages.chain import Chain, Judged
-from onad_cli.stages.detector import Account, Detector, Verdict, shares
-from onad_cli.stages.registry import DetectorChoice, TransformerChoice
-from onad_cli.stages.stage import Lesson, Mode, StageOptions
+from onad_cli.stages.chain import Calibrated, Chain
+from onad_cli.stages.detector import Attribution, Detection, Detector, shares
+from onad_cli.stages.stage import Mode, StageOptions, TrainingSet
 
 _THREADED_ROWS = 500
 _DOUBT = 4.0
@@ -106,41 +106,41 @@ class Ensemble(Detector):
         )
         return {name for stage in stages for name in stage.sources()}
 
-    def train(self, lesson: Lesson) -> None:
+    def train(self, training: TrainingSet) -> None:
         for chain in self.members:
-            chain.train(lesson)
+            chain.train(training)
 
-    def finish(self, lesson: Lesson) -> None:
+    def finish(self, training: TrainingSet) -> None:
         for chain in self.members:
-            chain.finish(lesson)
+            chain.finish(training)
 
-    def judge(self, batch: Batch, mode: Mode) -> Verdict:
-        jobs = [partial(chain.judge, batch, mode, surprise=True) for chain in self.members]
-        judged = lanes.run(jobs) if len(batch) >= _THREADED_ROWS else [job() for job in jobs]
-        surprise, score = np.array([each.p for each in judged]), np.empty(len(batch))
+    def detect(self, batch: Batch, mode: Mode) -> Detection:
+        jobs = [partial(chain.detect, batch, mode, surprise=True) for chain in self.members]
+        calibrated = lanes.run(jobs) if len(batch) >= _THREADED_ROWS else [job() for job in jobs]
+        surprise, score = np.array([each.p for each in calibrated]), np.empty(len(batch))
         _combine(surprise, self._weights, self.options.combine == "max", score)
         if self.options.combine == "mean":
-            return Verdict(batch, score, score, (judged, surprise))
+            return Detection(batch, score, score, (calibrated, surprise))
         # The chance that any member gives so small a p is at most their number times it. With
         # some room for their errors, that holds whatever anomalies this score's past has held.
-        least = score - math.log(len(judged)) - _DOUBT
-        for each, weight in zip(judged, self._weights, strict=True):
-            if each.verdict.least_surprise is not None:
-                least = np.fmax(least, weight * each.verdict.least_surprise)
-        return Verdict(batch, score, score, (judged, surprise), least)
+        least = score - math.log(len(calibrated)) - _DOUBT
+        for each, weight in zip(calibrated, self._weights, strict=True):
+            if each.detection.least_surprise is not None:
+                least = np.fmax(least, weight * each.detection.least_surprise)
+        return Detection(batch, score, score, (calibrated, surprise), least)
 
-    def explain(self, verdict: Verdict, rows: Ints, oddness: Floats) -> Account:
+    def explain(self, detection: Detection, rows: Ints, oddness: Floats) -> Attribution:
         """Members share the blame by their surprise; the most surprised says what to expect."""
-        judged: list[Judged]
-        judged, surprise = verdict.detail
+        calibrated: list[Calibrated]
+        calibrated, surprise = detection.detail
         say = shares(np.minimum(surprise[:, rows].T, 1e100) ** 2)
         blame = np.zeros(oddness.shape)
         expected = np.full((len(rows), len(numeric(self.inputs))), np.nan)
         strongest = np.zeros(expected.shape)
-        for chain, each, weight in zip(self.members, judged, say.T, strict=True):
-            account = chain.explain(each, rows, oddness)
-            blame += shares(np.minimum(account.blame, 1e300)) * weight[:, None]
-            knows_better = (weight[:, None] >= strongest) & np.isfinite(account.expected)
-            expected = np.where(knows_better, account.expected, expected)
+        for chain, each, weight in zip(self.members, calibrated, say.T, strict=True):
+            attribution = chain.explain(each, rows, oddness)
+            blame += shares(np.minimum(attribution.blame, 1e300)) * weight[:, None]
+            knows_better = (weight[:, None] >= strongest) & np.isfinite(attribution.expected)
+            expected = np.where(knows_better, attribution.expected, expected)
             strongest = np.where(knows_better, weight[:, None], strongest)
-        return Account(blame, expected)
+        return Attribution(blame, expected)

@@ -2,11 +2,11 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from onad_cli.batch import Batch, Column, by_name
 from onad_cli.config.values import doc
+from onad_cli.core.batch import Batch, Column, by_name
 from onad_cli.numerics.moments import moment_figures
 from onad_cli.stages.baseline import compare, declare_normals
-from onad_cli.stages.detector import Detector, DetectorOptions, Verdict
+from onad_cli.stages.detector import Detection, Detector, DetectorOptions
 from onad_cli.stages.stage import Mode, Rows
 
 Memory = Annotated[
@@ -36,9 +36,9 @@ class Gaussian(Detector):
         self.memory = self.options.memory
         declare_normals(self, np.array(order), self.memory)
 
-    def compute(self, batch: Batch, rows: Rows, mode: Mode) -> Verdict:
+    def compute(self, batch: Batch, rows: Rows, mode: Mode) -> Detection:
         out, log_scale = compare(self.model, rows)
-        return Verdict(batch, out.score + log_scale, out.score, out)
+        return Detection(batch, out.score + log_scale, out.score, out)
 
     def summary(self, slot: int) -> dict[str, dict[str, Any]]:
         return self.by_column(**moment_figures(self.model, slot))

@@ -25,7 +25,7 @@ from onad_cli.stages.stage import Rows
 _BEYOND = 0.3
 
 
-class Model(NamedTuple):
+class HalfSpaceTreesState(NamedTuple):
     pool: Pool
     reference: Singles
     """The last whole window's mass in each leaf, as a share."""
@@ -37,7 +37,9 @@ class Model(NamedTuple):
 
 
 @helper
-def _score(m: Model, slot: int, values: Floats, beyond: float, out: Out, row: int) -> float:
+def _score(
+    m: HalfSpaceTreesState, slot: int, values: Floats, beyond: float, out: Out, row: int
+) -> float:
     descend(m.columns, m.cuts, m.pool.z, m.nodes)
     product, logs, first_leaf = 1.0, 0.0, np.uint32(m.cuts.shape[1])
     for tree in range(len(m.nodes)):
@@ -48,7 +50,7 @@ def _score(m: Model, slot: int, values: Floats, beyond: float, out: Out, row: in
 
 
 @helper
-def _count(m: Model, slot: int, values: Floats, has_walked: bool) -> None:
+def _count(m: HalfSpaceTreesState, slot: int, values: Floats, has_walked: bool) -> None:
     if not has_walked:
         for column in range(len(values)):
             m.pool.z[column] = in_frame(m.pool, slot, column, values[column])
@@ -59,7 +61,9 @@ def _count(m: Model, slot: int, values: Floats, has_walked: bool) -> None:
 
 
 @helper
-def _kept(m: Model, slot: int, rows: Rows, row: int, place: int, was_scored: bool) -> None:
+def _kept(
+    m: HalfSpaceTreesState, slot: int, rows: Rows, row: int, place: int, was_scored: bool
+) -> None:
     has_walked = was_scored
     for column in range(rows.values.shape[1]):
         has_walked &= rows.values[row, column] == rows.bounded[row, column]
@@ -67,7 +71,7 @@ def _kept(m: Model, slot: int, rows: Rows, row: int, place: int, was_scored: boo
 
 
 @routine
-def _build(m: Model, slot: int, moved: bool) -> None:
+def _build(m: HalfSpaceTreesState, slot: int, moved: bool) -> None:
     latest, size, leaves = m.latest[slot], size_of(m.pool, slot), m.cuts.shape[1]
     counted = 0.0
     for count in latest[0]:
@@ -126,7 +130,7 @@ class HalfSpaceTrees(PoolDetector):
                 step /= 1 + is_same
             cuts[:, nodes] = cut
         self.declare_pool(
-            Model,
+            HalfSpaceTreesState,
             reference=singles(trees, leaves, fill=1.0),
             latest=singles(trees, leaves),
             columns=columns,

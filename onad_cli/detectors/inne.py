@@ -24,7 +24,7 @@ _BEYOND = 0.1
 _SMALLEST_SQUARE = 1e-6
 
 
-class Model(NamedTuple):
+class InneState(NamedTuple):
     pool: Pool
     centres: Singles
     """A row for each column; within it, the first centre of every set, then the second..."""
@@ -39,7 +39,7 @@ class Model(NamedTuple):
 
 
 @helper
-def _score(m: Model, slot: int, values: Floats, beyond: float, out: Out, row: int) -> float:
+def _score(m: InneState, slot: int, values: Floats, beyond: float, out: Out, row: int) -> float:
     sets = len(m.scores)
     distances(m.centres[slot], m.pool.z, values, False, m.lengths)
     fill(m.smallest, np.inf)
@@ -57,7 +57,7 @@ def _score(m: Model, slot: int, values: Floats, beyond: float, out: Out, row: in
 
 
 @routine
-def _build(m: Model, slot: int, moved: bool) -> None:
+def _build(m: InneState, slot: int, moved: bool) -> None:
     points, radii, sets = m.pool.points, m.radii[slot], len(m.scores)
     count = min(len(radii), size_of(m.pool, slot))
     lay_out(m.pool, slot, points)
@@ -101,7 +101,7 @@ class Inne(PoolDetector):
     def prepare(self) -> None:
         sets, size = self.options.n_estimators, self.options.sample_size
         self.declare_pool(
-            Model,
+            InneState,
             centres=singles(self.width, size * sets),
             radii=singles(size, sets),
             isolation=singles(size, sets),

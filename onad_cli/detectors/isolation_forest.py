@@ -27,7 +27,7 @@ _BEYOND = 0.03
 _MOST_TRIES = 8
 
 
-class Model(NamedTuple):
+class IsolationForestState(NamedTuple):
     pool: Pool
     columns: Array
     cuts: Singles
@@ -42,7 +42,9 @@ class Model(NamedTuple):
 
 
 @helper
-def _score(m: Model, slot: int, values: Floats, beyond: float, out: Out, row: int) -> float:
+def _score(
+    m: IsolationForestState, slot: int, values: Floats, beyond: float, out: Out, row: int
+) -> float:
     descend(m.columns[slot], m.cuts[slot], m.pool.z, m.nodes)
     total, first_leaf = 0.0, m.cuts.shape[2]
     for tree in range(len(m.nodes)):
@@ -51,7 +53,7 @@ def _score(m: Model, slot: int, values: Floats, beyond: float, out: Out, row: in
 
 
 @routine
-def _build(m: Model, slot: int, moved: bool) -> None:
+def _build(m: IsolationForestState, slot: int, moved: bool) -> None:
     pool, spans, inner = m.pool, m.spans, m.cuts.shape[2]
     count = min(m.sample_size, size_of(pool, slot))
     lay_out(pool, slot, pool.points)
@@ -103,7 +105,7 @@ class IsolationForest(PoolDetector):
         trees, size = self.options.n_trees, min(self.options.sample_size, self.options.window)
         leaves, sizes = 1 << (size - 1).bit_length(), np.arange(1, size + 1)
         self.declare_pool(
-            Model,
+            IsolationForestState,
             columns=indexes(trees, leaves, below=self.width),
             cuts=singles(trees, leaves),
             lengths=singles(trees, leaves),

@@ -27,7 +27,7 @@ class NeighbourOptions(PoolOptions, frozen=True, kw_only=True):
     window: Window = 1000
 
 
-class Model(NamedTuple):
+class KnnState(NamedTuple):
     pool: Pool
     points: Singles
     manhattan: bool
@@ -37,7 +37,7 @@ class Model(NamedTuple):
 
 
 @helper
-def _score(m: Model, slot: int, values: Floats, beyond: float, out: Out, row: int) -> float:
+def _score(m: KnnState, slot: int, values: Floats, beyond: float, out: Out, row: int) -> float:
     size = size_of(m.pool, slot)
     # While the window fills, k keeps its share of it, so that scores keep their level.
     k = math.ceil(len(m.best) * size / len(m.lengths))
@@ -50,13 +50,13 @@ def _score(m: Model, slot: int, values: Floats, beyond: float, out: Out, row: in
 
 
 @routine
-def _build(m: Model, slot: int, moved: bool) -> None:
+def _build(m: KnnState, slot: int, moved: bool) -> None:
     if moved:
         lay_out(m.pool, slot, m.points[slot])
 
 
 @helper
-def _kept(m: Model, slot: int, rows: Rows, row: int, place: int, was_scored: bool) -> None:
+def _kept(m: KnnState, slot: int, rows: Rows, row: int, place: int, was_scored: bool) -> None:
     for column in range(rows.bounded.shape[1]):
         m.points[slot, column, place] = in_frame(m.pool, slot, column, rows.bounded[row, column])
 
@@ -78,7 +78,7 @@ class Knn(PoolDetector):
     def prepare(self) -> None:
         window, k = self.options.window, min(self.options.k, self.options.window)
         self.declare_pool(
-            Model,
+            KnnState,
             points=singles(self.width, window),
             manhattan=self.options.metric == "manhattan",
             lengths=np.zeros(window, np.float32),

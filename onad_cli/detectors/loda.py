@@ -16,7 +16,7 @@ _BEYOND = 0.3
 _EMPTY_BIN = 0.5
 
 
-class Model(NamedTuple):
+class LodaState(NamedTuple):
     pool: Pool
     edges: Singles
     """For each projection: where its bins start, and how many there are to a unit."""
@@ -28,13 +28,13 @@ class Model(NamedTuple):
 
 
 @helper
-def _bin(m: Model, slot: int, projection: int, value: float) -> int:
+def _bin(m: LodaState, slot: int, projection: int, value: float) -> int:
     place = (value - m.edges[slot, projection, 0]) * m.edges[slot, projection, 1] + 1.0
     return int(min(place, m.surprise.shape[2] - 1.0)) if place > 0 else 0
 
 
 @helper
-def _score(m: Model, slot: int, values: Floats, beyond: float, out: Out, row: int) -> float:
+def _score(m: LodaState, slot: int, values: Floats, beyond: float, out: Out, row: int) -> float:
     total = 0.0
     for projection in range(len(m.columns)):
         value = np.float32(0)
@@ -45,7 +45,7 @@ def _score(m: Model, slot: int, values: Floats, beyond: float, out: Out, row: in
 
 
 @routine
-def _build(m: Model, slot: int, moved: bool) -> None:
+def _build(m: LodaState, slot: int, moved: bool) -> None:
     projected, bins = m.projected[: size_of(m.pool, slot)], m.surprise.shape[2] - 2
     lay_out(m.pool, slot, m.pool.points)
     for projection in range(len(m.columns)):
@@ -85,7 +85,7 @@ class Loda(PoolDetector):
         count, seed = self.options.n_projections, self.options.seed
         terms = math.ceil(math.sqrt(self.width))
         self.declare_pool(
-            Model,
+            LodaState,
             edges=singles(count, 2),
             surprise=singles(count, self.options.n_bins + 2),
             columns=seeded_choices(seed, count, terms, self.width),

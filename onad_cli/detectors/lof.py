@@ -15,7 +15,7 @@ from onad_cli.stages.pool import Pool, PoolDetector, built_size, lay_out, pool_k
 _SMALLEST_REACH = 0.1
 
 
-class Model(NamedTuple):
+class LofState(NamedTuple):
     pool: Pool
     points: Singles
     radius: Singles
@@ -29,7 +29,7 @@ class Model(NamedTuple):
 
 
 @helper
-def _mean_reach(m: Model, slot: int, best: Singles, places: Ints, factor: float) -> float:
+def _mean_reach(m: LofState, slot: int, best: Singles, places: Ints, factor: float) -> float:
     total = 0.0
     for rank in range(len(best)):
         total += max(math.sqrt(best[rank] * factor), m.radius[slot, places[rank]])
@@ -37,7 +37,7 @@ def _mean_reach(m: Model, slot: int, best: Singles, places: Ints, factor: float)
 
 
 @helper
-def _score(m: Model, slot: int, values: Floats, beyond: float, out: Out, row: int) -> float:
+def _score(m: LofState, slot: int, values: Floats, beyond: float, out: Out, row: int) -> float:
     size = built_size(m.pool, slot)
     k = min(m.best.shape[1], size // 2)
     best, places = m.best[0, :k], m.places[0, :k]
@@ -50,7 +50,7 @@ def _score(m: Model, slot: int, values: Floats, beyond: float, out: Out, row: in
 
 
 @routine
-def _build(m: Model, slot: int, moved: bool) -> None:
+def _build(m: LofState, slot: int, moved: bool) -> None:
     size, points = built_size(m.pool, slot), m.points[slot]
     k = min(m.best.shape[1], size // 2)
     lay_out(m.pool, slot, points)
@@ -80,7 +80,7 @@ class Lof(PoolDetector):
     def prepare(self) -> None:
         window, k = self.options.window, self.options.k
         self.declare_pool(
-            Model,
+            LofState,
             builds_per_window=2,
             points=singles(self.width, window),
             radius=singles(window),

@@ -24,7 +24,7 @@ _SWEEPS_FOR_MISSING = 6
 _TRIMMING_STEPS = 2
 
 
-class Model(NamedTuple):
+class MahalanobisState(NamedTuple):
     pool: Pool
     location: Floats
     precision: Floats
@@ -38,7 +38,7 @@ class Model(NamedTuple):
 
 
 @helper
-def _square(m: Model, slot: int) -> float:
+def _square(m: MahalanobisState, slot: int) -> float:
     fill(m.pull, 0.0)
     for column in range(len(m.pull)):
         add_scaled(m.pull, m.precision[slot, column], m.centred[column])
@@ -46,7 +46,9 @@ def _square(m: Model, slot: int) -> float:
 
 
 @helper
-def _score(m: Model, slot: int, values: Floats, beyond: float, out: Out, row: int) -> float:
+def _score(
+    m: MahalanobisState, slot: int, values: Floats, beyond: float, out: Out, row: int
+) -> float:
     precision, frame, has_gaps = m.precision[slot], m.pool.frame[slot], False
     for column in range(len(values)):
         m.centred[column] = m.pool.z[column] - m.location[slot, column]
@@ -90,7 +92,7 @@ def _invert(matrix: Floats) -> None:
 
 
 @routine
-def _estimate(m: Model, slot: int, size: int, limit: float) -> None:
+def _estimate(m: MahalanobisState, slot: int, size: int, limit: float) -> None:
     """From the rows whose squared distance is at most `limit`."""
     location, matrix, count = m.location[slot], m.precision[slot], 0
     fill(location, 0.0)
@@ -114,7 +116,7 @@ def _estimate(m: Model, slot: int, size: int, limit: float) -> None:
 
 
 @routine
-def _build(m: Model, slot: int, moved: bool) -> None:
+def _build(m: MahalanobisState, slot: int, moved: bool) -> None:
     """Concentration steps (Rousseeuw and Van Driessen 1999), from the rows nearest the centre."""
     size, width = size_of(m.pool, slot), len(m.pull)
     for place in range(size):
@@ -150,7 +152,7 @@ class Mahalanobis(PoolDetector):
 
     def prepare(self) -> None:
         self.declare_pool(
-            Model,
+            MahalanobisState,
             location=floats(self.width),
             precision=floats(self.width, self.width),
             support=self.options.support,

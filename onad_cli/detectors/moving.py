@@ -18,7 +18,7 @@ _MEAN, _MEDIAN, _VARIANCE, _SKEWNESS, _KURTOSIS, _CORRELATION = range(6)
 _FEWEST = 4
 
 
-class Model(NamedTuple):
+class MovingState(NamedTuple):
     count: Floats  # type: ignore[assignment]
     mean: Floats
     variance: Floats
@@ -38,7 +38,7 @@ class Model(NamedTuple):
 
 
 @routine
-def _measure(m: Model, slot: int, index: int, size: int) -> None:
+def _measure(m: MovingState, slot: int, index: int, size: int) -> None:
     xs, ys = m.recent[slot, m.first[index], :size], m.recent[slot, m.second[index], :size]
     count = x0 = y0 = x_mean = y_mean = 0.0
     for at in range(size):
@@ -64,7 +64,7 @@ def _measure(m: Model, slot: int, index: int, size: int) -> None:
 
 
 @helper
-def _put(m: Model, slot: int, values: Floats, place: int) -> None:
+def _put(m: MovingState, slot: int, values: Floats, place: int) -> None:
     for column in range(len(values)):
         m.recent[slot, column, place] = softened(values[column], 1e50)
     for index in range(len(m.first)):
@@ -72,7 +72,7 @@ def _put(m: Model, slot: int, values: Floats, place: int) -> None:
 
 
 @kernel
-def _run(m: Model, rows: Rows, out: Out) -> None:
+def _run(m: MovingState, rows: Rows, out: Out) -> None:
     for row in range(len(rows.slot)):
         slot, values, bounded = rows.slot[row], rows.values[row], rows.bounded[row]
         place, is_clipped = m.rows_seen[slot] % m.recent.shape[2], False
@@ -126,7 +126,7 @@ class Moving(Detector):
             first, second = np.triu_indices(self.width, 1)
         self.memory = self.options.memory
         self.declare(
-            Model,
+            MovingState,
             **moment_arrays(len(first)),
             **ordered_arrays(self.width, window * (statistic == _MEDIAN), history=True),
             recent=floats(self.width, window, history=True),

@@ -3,8 +3,8 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from onad_cli.batch import Batch
 from onad_cli.config.values import doc
+from onad_cli.core.batch import Batch
 from onad_cli.numerics.arrays import Array, Floats, Ints, Singles
 from onad_cli.numerics.jit import helper, kernel
 from onad_cli.numerics.keyed import PerKey, amounts, counts, floats
@@ -12,9 +12,10 @@ from onad_cli.numerics.landmarks import extent, forget, landmark_arrays, nearest
 from onad_cli.numerics.moments import TOLERANCE, floored, offset, softened
 from onad_cli.numerics.seasons import Seasons, learn_season, seasons, usual
 from onad_cli.numerics.zones import to_local
-from onad_cli.stages.detector import Detector, DetectorOptions, Out, Verdict, blank
+from onad_cli.stages.detector import Detection, Detector, DetectorOptions, Out
+from onad_cli.stages.options import TimeZone
+from onad_cli.stages.scores import blank
 from onad_cli.stages.stage import Mode, Rows
-from onad_cli.transformers.calendar import TimeZone
 
 # Three signals, each as it is and smoothed. The step is smoothed in absolute value.
 _VALUE, _STEP, _RESIDUAL = range(3)
@@ -33,7 +34,7 @@ _COST_AMONG_SEVERAL = 2.5
 _EVENT_RECORDS, _MOST_HELD = 25, 0.25
 
 
-class Model(NamedTuple):
+class NoveltyState(NamedTuple):
     marks: Singles
     is_fresh: Array
     size: Ints
@@ -58,7 +59,9 @@ class Model(NamedTuple):
 
 
 @helper
-def _capped(m: Model, slot: int, column: int, value: float, bounded: float, learn: bool) -> float:
+def _capped(
+    m: NoveltyState, slot: int, column: int, value: float, bounded: float, learn: bool
+) -> float:
     """A value may at most double the range. Unlike the fence's, this believes a single spike."""
     own = m.ranges[slot, column]
     width = own[_HIGH] - own[_LOW]
@@ -73,7 +76,7 @@ def _capped(m: Model, slot: int, column: int, value: float, bounded: float, lear
 
 
 @helper
-def _column(m: Model, slot: int, column: int, rows: Rows, row: int, out: Out) -> float:
+def _column(m: NoveltyState, slot: int, column: int, rows: Rows, row: int, out: Out) -> float:
     """The column's novelty; NaN while it knows nothing. Moves its history, and may learn."""
     own, learn = m.ranges[slot, column], rows.learn[row]
     if learn and math.isnan(m.origin[slot, column]):
@@ -128,7 +131,7 @@ def _column(m: Model, slot: int, column: int, rows: Rows, row: int, out: Out) ->
 
 
 @helper
-def _threshold(m: Model, slot: int, width: int) -> float:
+def _threshold(m: NoveltyState, slot: int, width: int) -> float:
     """A gap this wide is rare on any steady stream, which leaves ever fewer gaps."""
     age = m.age[slot] + 1.0
     novel = _NOVEL * math.sqrt(width * max(age / _OLD, 1.0)) * max(_YOUNG / age, 1.0)
@@ -136,7 +139,7 @@ def _threshold(m: Model, slot: int, width: int) -> float:
 
 
 @kernel
-def _run(m: Model, rows: Rows, out: Out, least_surprise: Floats) -> None:
+def _run(m: NoveltyState, rows: Rows, out: Out, least_surprise: Floats) -> None:
     width = rows.values.shape[1]
     for row in range(len(rows.slot)):
         slot, highest = rows.slot[row], math.nan
@@ -185,7 +188,7 @@ class Novelty(Detector):
         self.calibrated_share = 0.7 if self.width == 1 else 0.85
         width, lines = self.width, self.width * _VIEWS
         self.declare(
-            Model,
+            NoveltyState,
             **landmark_arrays(lines),
             learned=counts(lines),
             origin=floats(width, fill=math.nan),
@@ -202,9 +205,9 @@ class Novelty(Detector):
             signals=np.zeros(3),
         )
 
-    def compute(self, batch: Batch, rows: Rows, mode: Mode) -> Verdict:
+    def compute(self, batch: Batch, rows: Rows, mode: Mode) -> Detection:
         zone = self.options.timezone or self.context.timezone
         time = to_local(batch.time, zone) if self.uses_time else np.full(len(batch), np.nan)
         out, least_surprise = blank(*rows.values.shape), np.empty(len(batch))
         _run(self.model, rows._replace(time=time), out, least_surprise)
-        return Verdict(batch, out.score, out.score / _NOVEL, out, least_surprise)
+        return Detection(batch, out.score, out.score / _NOVEL, out, least_surprise)

@@ -12,13 +12,14 @@ from onad_cli.numerics.keyed import amounts, floats
 from onad_cli.numerics.moments import deviation, learn_moments, moment_arrays, offset, softened
 from onad_cli.numerics.vectors import add_scaled, copy, dot
 from onad_cli.stages.detector import Detector, DetectorOptions, Out
-from onad_cli.stages.stage import Rows, Seed
+from onad_cli.stages.options import Seed
+from onad_cli.stages.stage import Rows
 
 _USUAL = 3.0
 _BEYOND = 0.1
 
 
-class Model(NamedTuple):
+class OneClassSvmState(NamedTuple):
     count: Floats  # type: ignore[assignment]
     mean: Floats
     variance: Floats
@@ -34,7 +35,9 @@ class Model(NamedTuple):
 
 
 @helper
-def _map(m: Model, slot: int, values: Floats, out: Out, row: int, explain: bool) -> float:
+def _map(
+    m: OneClassSvmState, slot: int, values: Floats, out: Out, row: int, explain: bool
+) -> float:
     """Fill `features`. Returns how far beyond the usual range the row is; NaN for no values."""
     features, beyond, present = m.features, 0.0, False
     copy(m.phases, features)
@@ -61,7 +64,7 @@ def _map(m: Model, slot: int, values: Floats, out: Out, row: int, explain: bool)
 
 
 @kernel
-def _run(m: Model, rows: Rows, out: Out) -> None:
+def _run(m: OneClassSvmState, rows: Rows, out: Out) -> None:
     memory = math.inf if rows.fitting else m.memory
     for row in range(len(rows.slot)):
         slot, weights = rows.slot[row], m.weights[rows.slot[row]]
@@ -114,7 +117,7 @@ class OneClassSvm(Detector):
         frequencies += seeded_normal(options.seed, self.width, count) / (2 * math.pi)
         self.memory = options.memory
         self.declare(
-            Model,
+            OneClassSvmState,
             **moment_arrays(self.width),
             weights=floats(count or self.width),
             margin=floats(),

@@ -28,7 +28,7 @@ _SMALLEST_VARIANCE = 1e-3
 _MOST_BY_DEFAULT = 10
 
 
-class Model(NamedTuple):
+class PcaResidualState(NamedTuple):
     pool: Pool
     components: Floats
     strengths: Floats
@@ -40,7 +40,7 @@ class Model(NamedTuple):
 
 
 @helper
-def _decompose(m: Model, slot: int, centred: Floats) -> float:
+def _decompose(m: PcaResidualState, slot: int, centred: Floats) -> float:
     """Fill `residual`, and return Hotelling's T squared."""
     copy(centred, m.residual)
     total = 0.0
@@ -52,7 +52,9 @@ def _decompose(m: Model, slot: int, centred: Floats) -> float:
 
 
 @helper
-def _score(m: Model, slot: int, values: Floats, beyond: float, out: Out, row: int) -> float:
+def _score(
+    m: PcaResidualState, slot: int, values: Floats, beyond: float, out: Out, row: int
+) -> float:
     frame, has_gaps, within, outside = m.pool.frame[slot], False, 0.0, 0.0
     for column in range(len(values)):
         m.centred[column] = m.pool.z[column]
@@ -79,7 +81,7 @@ def _score(m: Model, slot: int, values: Floats, beyond: float, out: Out, row: in
 
 
 @routine
-def _build(m: Model, slot: int, moved: bool) -> None:
+def _build(m: PcaResidualState, slot: int, moved: bool) -> None:
     """Subspace iteration, from the components so far."""
     size, components, (count, width) = (
         size_of(m.pool, slot),
@@ -133,7 +135,7 @@ class PcaResidual(PoolDetector):
         if count > self.width:
             raise self.error(f"n_components is {count}, with {self.width} columns")
         self.declare_pool(
-            Model,
+            PcaResidualState,
             builds_per_window=2,
             components=floats(count, self.width),
             strengths=amounts(count),

@@ -3,8 +3,8 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from onad_cli.batch import Batch
 from onad_cli.config.values import doc
+from onad_cli.core.batch import Batch
 from onad_cli.detectors.isolation_forest import SampleSize, Trees
 from onad_cli.numerics.arrays import Array, Flags, Floats, Ints, Singles
 from onad_cli.numerics.hashing import uniform
@@ -23,14 +23,14 @@ from onad_cli.stages.pool import (
     pool_kernel,
     size_of,
 )
+from onad_cli.stages.ring import declare_ring, look_back
 from onad_cli.stages.stage import Mode, Rows
-from onad_cli.transformers.lag import Lag, declare_ring
 
 _BEYOND = 0.1
 _CUT, _EXTENT, _MASS = range(3)
 
 
-class Model(NamedTuple):
+class RandomCutForestState(NamedTuple):
     pool: Pool
     columns: Array
     lefts: Array
@@ -47,7 +47,9 @@ class Model(NamedTuple):
 
 
 @helper
-def _score(m: Model, slot: int, values: Floats, beyond: float, out: Out, row: int) -> float:
+def _score(
+    m: RandomCutForestState, slot: int, values: Floats, beyond: float, out: Out, row: int
+) -> float:
     """Over all cuts that could part the record from a box on its path: 1 / (depth + 1)."""
     z, total, trees = m.pool.z, 0.0, len(m.nodes)
     for tree in range(trees):
@@ -78,7 +80,7 @@ def _score(m: Model, slot: int, values: Floats, beyond: float, out: Out, row: in
 
 
 @routine
-def _build(m: Model, slot: int, moved: bool) -> None:
+def _build(m: RandomCutForestState, slot: int, moved: bool) -> None:
     pool, spans, width = m.pool, m.spans, len(m.pool.z)
     count = min(m.sample_size, size_of(pool, slot))
     lay_out(pool, slot, pool.points)
@@ -144,7 +146,7 @@ class RandomCutForest(PoolDetector):
         if options.shingle > 1:
             declare_ring(self._earlier, self.width, tuple(range(1, options.shingle)), False)
         self.declare_pool(
-            Model,
+            RandomCutForestState,
             width=width,
             columns=indexes(trees, 2 * size, below=width),
             lefts=indexes(trees, 2 * size, below=2 * size - 1),
@@ -164,7 +166,7 @@ class RandomCutForest(PoolDetector):
             return rows
         # Earlier records count as they were learned, so that a spike is one anomaly, not several.
         lags = np.empty((len(batch), self.width * (self.options.shingle - 1)))
-        Lag.kernel(
+        look_back(
             self._earlier.model, rows._replace(values=rows.bounded), transformer.Out(lags, lags)
         )
         lags[np.isnan(rows.values).all(axis=1)] = np.nan

@@ -3,24 +3,24 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from onad_cli.batch import Batch
 from onad_cli.config.values import doc
+from onad_cli.core.batch import Batch
+from onad_cli.core.text import Words
+from onad_cli.core.tokens import Tokenizing, tokenize
 from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.numerics.jit import helper
 from onad_cli.numerics.keyed import amounts
 from onad_cli.numerics.tally import count_word, tally_arrays, weight_of
-from onad_cli.numerics.tokens import Tokenizing, tokenize
-from onad_cli.stages.detector import Detector, DetectorOptions, Out, Verdict, row_sums
+from onad_cli.stages.detector import Detection, Detector, DetectorOptions, Out, row_sums
+from onad_cli.stages.options import Capacity
 from onad_cli.stages.stage import Mode, Rows, WordRows, row_kernel, word_rows
-from onad_cli.text import Words
-from onad_cli.transformers.frequency_encoder import Capacity
 
 # Words are graded by their share of the records, two grades to a halving. The last is "never seen".
 _GRADES = 32
 _YOUTH = 20.0
 
 
-class Model(NamedTuple):
+class RarityState(NamedTuple):
     hashes: Ints
     weights: Floats
     records: Floats
@@ -30,7 +30,7 @@ class Model(NamedTuple):
 
 
 @helper
-def _grade(m: Model, slot: int, view: int, word: int) -> int:
+def _grade(m: RarityState, slot: int, view: int, word: int) -> int:
     count = weight_of(m, slot, view, word)
     if not count > 0:
         return _GRADES - 1
@@ -39,7 +39,7 @@ def _grade(m: Model, slot: int, view: int, word: int) -> int:
 
 
 @helper
-def _surprise(m: Model, slot: int, rows: WordRows, row: int, out: Out) -> None:
+def _surprise(m: RarityState, slot: int, rows: WordRows, row: int, out: Out) -> None:
     as_rare, cubes = m.as_rare[slot, rows.column], 0.0
     for word in range(rows.first[row], rows.stop[row]):
         grade = _grade(m, slot, rows.column, rows.hashes[word])
@@ -49,7 +49,7 @@ def _surprise(m: Model, slot: int, rows: WordRows, row: int, out: Out) -> None:
 
 
 @helper
-def _learn(m: Model, slot: int, rows: WordRows, row: int) -> None:
+def _learn(m: RarityState, slot: int, rows: WordRows, row: int) -> None:
     view, as_rare = rows.column, m.as_rare[slot, rows.column]
     if rows.first[row] == rows.stop[row]:
         return
@@ -92,14 +92,14 @@ class Rarity(Detector):
         self._masked = [at for at, column in enumerate(self.taken) if column.kind == "category"]
         views = len(self.taken) + len(self._masked)
         self.declare(
-            Model,
+            RarityState,
             **tally_arrays(views, self.options.capacity),
             records=amounts(views),
             as_rare=amounts(views, _GRADES),
             memory=float(self.memory),
         )
 
-    def compute(self, batch: Batch, rows: Rows, mode: Mode) -> Verdict:
+    def compute(self, batch: Batch, rows: Rows, mode: Mode) -> Detection:
         views: list[Words] = [self.words(batch, column) for column in self.taken]
         views += [
             tokenize(batch.texts[self.taken[at].name], self.tokenizing) for at in self._masked
@@ -111,7 +111,7 @@ class Rarity(Detector):
         blame[:, self._masked] = np.fmax(blame[:, self._masked], masked)
         is_missing = np.isnan(blame)
         score = np.where(is_missing.all(axis=1), np.nan, row_sums(np.where(is_missing, 0, blame)))
-        return Verdict(batch, score, score**2, out)
+        return Detection(batch, score, score**2, out)
 
     def summary(self, slot: int) -> dict[str, dict[str, Any]]:
         sizes = (self.model.hashes[slot] > 0).sum(axis=1)

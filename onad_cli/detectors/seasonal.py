@@ -4,8 +4,8 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from msgspec import field
 
-from onad_cli.batch import Batch
 from onad_cli.config.values import Span, doc
+from onad_cli.core.batch import Batch
 from onad_cli.numerics.arrays import Flags, Floats
 from onad_cli.numerics.jit import kernel
 from onad_cli.numerics.keyed import amounts, floats
@@ -13,15 +13,15 @@ from onad_cli.numerics.moments import deviation, offset, softened
 from onad_cli.numerics.seasons import Seasons, bin_of, closer, learn_season, seasons, usual
 from onad_cli.numerics.zones import DAY, to_local
 from onad_cli.stages.detector import Detector, DetectorOptions, Out
+from onad_cli.stages.options import TimeZone
 from onad_cli.stages.stage import Mode, Rows
-from onad_cli.transformers.calendar import TimeZone
 
 _LEVEL_RATE, _SHIFT_RATE, _BIN_RATE = 0.1, 0.02, 0.1
 _VARIANCE_MEMORY = 2000.0
 _LEVEL, _SHIFT, _VARIANCE, _COUNT = range(4)
 
 
-class Model(NamedTuple):
+class SeasonalState(NamedTuple):
     seasons: Seasons
     bin_variance: Floats
     running: Floats
@@ -29,7 +29,7 @@ class Model(NamedTuple):
 
 
 @kernel
-def _run(m: Model, rows: Rows, out: Out) -> None:
+def _run(m: SeasonalState, rows: Rows, out: Out) -> None:
     for row in range(len(rows.slot)):
         slot, visit = rows.slot[row], np.floor(rows.time[row] / m.seasons.bin_seconds)
         today, total, present = bin_of(visit, m.bin_variance.shape[2]), 0.0, False
@@ -94,7 +94,7 @@ class Seasonal(Detector):
         self.require_time()
         seconds = float(self.options.resolution.seconds)
         self.declare(
-            Model,
+            SeasonalState,
             seasons=self.adopt("seasons", seasons(self.width, seconds, self.options.weekly)),
             bin_variance=amounts(self.width, int(DAY // seconds)),
             running=floats(self.width, 4),

@@ -9,17 +9,18 @@ import orjson
 from msgspec.structs import replace
 
 from onad_cli.config.settings import Input
-from onad_cli.errors import UsageError
+from onad_cli.core.errors import UsageError
+from onad_cli.core.limits import WARM_UP
+from onad_cli.core.names import find_field
+from onad_cli.core.text import key_hashes
+from onad_cli.fields.census import Census
+from onad_cli.fields.decoder import read_labels, read_times, time_problems
+from onad_cli.fields.resolve import likely_time, missing_field
+from onad_cli.files.source import Source
 from onad_cli.formats.columnar import object_records
-from onad_cli.formats.decoder import find_field, read_labels, read_times, time_problems
-from onad_cli.formats.reader import Reader
 from onad_cli.formats.records import Records
-from onad_cli.formats.source import Source
-from onad_cli.limits import WARM_UP
 from onad_cli.numerics.arrays import Flags, Floats, Ints
-from onad_cli.resolving.census import Census
-from onad_cli.resolving.resolve import likely_time, missing_field
-from onad_cli.stages.keys import key_hashes
+from onad_cli.run.reader import Reader
 
 
 def _field(name: str, records: Records) -> str:

@@ -8,12 +8,12 @@ import numpy as np
 
 from onad_cli.evaluation.labels import Truth, keys_of
 from onad_cli.evaluation.metrics import Confusion, Ranking, incident_figures
-from onad_cli.field_watch import Notify
+from onad_cli.fields.watch import Notify
 from onad_cli.formats.records import Records
-from onad_cli.model import Model
 from onad_cli.numerics.arrays import Array
 from onad_cli.numerics.jit import Kernel
-from onad_cli.stream import Purpose, Scored, Stream
+from onad_cli.run.loop import Purpose, Scored, Stream
+from onad_cli.state.model import Model
 
 
 class Trial:

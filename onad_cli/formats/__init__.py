@@ -1,1 +1,1 @@
-"""Bytes to records, and records to batches."""
+"""Bytes to records, and scored records to bytes."""

@@ -6,10 +6,10 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
+from onad_cli.core.text import Text
 from onad_cli.formats.object_columns import ObjectColumns, number_text
 from onad_cli.formats.records import Cells, Position, Records, spanless
 from onad_cli.numerics.arrays import Array, Floats
-from onad_cli.text import Text
 
 
 class Columns(Protocol):

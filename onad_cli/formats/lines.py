@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from onad_cli.core.text import Text
 from onad_cli.formats.records import (
     NOT_UTF8,
     Position,
@@ -13,7 +14,6 @@ from onad_cli.formats.records import (
     line_spans,
 )
 from onad_cli.formats.rows import json_cells, json_rows
-from onad_cli.text import Text
 
 FIELD = "line"
 

@@ -5,9 +5,9 @@ import re
 
 import numpy as np
 
+from onad_cli.core.text import Text
 from onad_cli.numerics.arrays import Bytes, Floats, Ints
 from onad_cli.numerics.jit import helper, kernel, routine
-from onad_cli.text import Text
 
 NUMBER, BOOLEAN, MISSING, UNREADABLE, AMBIGUOUS, _HARD_POINT, _HARD_COMMA = range(7)
 # What a comma before exactly three digits means.

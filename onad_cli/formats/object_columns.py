@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import orjson
 
+from onad_cli.core.limits import NESTING
+from onad_cli.core.text import Text, float_text
 from onad_cli.formats.records import Cells
-from onad_cli.limits import NESTING
 from onad_cli.numerics.arrays import Floats, Ints
-from onad_cli.text import Text, float_text
 
 # The types that a field takes: float, bool, str, None while unknown, a dict of shapes for an
 # object, a list of one shape for an array, or MIXED.

@@ -6,9 +6,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from onad_cli.core.text import Text, as_bytes
 from onad_cli.formats.numbers import MISSING, NUMBER, UNSETTLED, parse_numbers
 from onad_cli.numerics.arrays import Bytes, Flags, Floats, Ints
-from onad_cli.text import Text, as_bytes
 
 FINGERPRINT_BYTES = 2048
 NOT_UTF8 = "not UTF-8 (for another encoding, use --encoding)"

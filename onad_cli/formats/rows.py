@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import orjson
 
+from onad_cli.core.text import Text, as_bytes
 from onad_cli.numerics.arrays import Bytes, Flags, Ints
 from onad_cli.numerics.jit import helper, kernel
 from onad_cli.numerics.vectors import copy
-from onad_cli.text import Text, as_bytes
 
 _FORMULA = re.compile(r"\s*[=+@\t\r]|\s*-(?![\d.]+([eE][-+]?\d+)?$)")
 _MINUS, _PLUS, _DOT, _ZERO, _LOWER_E = b"-+.0e"

@@ -6,11 +6,11 @@ from datetime import UTC, datetime, tzinfo
 
 import numpy as np
 
+from onad_cli.core.text import Text
 from onad_cli.formats.numbers import AMBIGUOUS, MISSING, NUMBER, UNREADABLE
 from onad_cli.numerics.arrays import Bytes, Floats, Ints
 from onad_cli.numerics.jit import kernel, routine
 from onad_cli.numerics.zones import from_local
-from onad_cli.text import Text
 
 TIME, _LOCAL = NUMBER, NUMBER + 1
 _MONTH_NAMES = b"janfebmaraprmayjunjulaugsepoctnovdec"

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from onad_cli.model import Model
+from onad_cli.files.atomic import replace_file
 from onad_cli.stages.stage import Stage
-from onad_cli.state.files import replace_file
+from onad_cli.state.model import Model
 from onad_cli.state.overview import key_names
 
 MOST_KEYS = 10

@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from onad_cli.errors import printable
+from onad_cli.core.errors import printable
 
 
 def figure(value: Any) -> str:

@@ -1,1 +1,1 @@
-"""The contract that transformers and detectors implement, and their registry."""
+"""The contract that transformers and detectors implement."""

@@ -9,14 +9,14 @@ from onad_cli.numerics.arrays import Array, Floats, Ints
 from onad_cli.numerics.jit import kernel
 from onad_cli.numerics.keyed import Keyed
 from onad_cli.numerics.moments import deviation, learn_moments, moment_arrays, offset, softened
-from onad_cli.stages.detector import Out, blank
+from onad_cli.stages.scores import Out, blank
 from onad_cli.stages.stage import Rows
 
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 _EXPLAINING_MEMORY = 1000
 
 
-class Model(NamedTuple):
+class Normals(NamedTuple):
     count: Floats  # type: ignore[assignment]
     mean: Floats
     variance: Floats
@@ -27,7 +27,7 @@ class Model(NamedTuple):
 
 
 @kernel
-def _compare(m: Model, rows: Rows, out: Out, log_scale: Floats) -> None:
+def _compare(m: Normals, rows: Rows, out: Out, log_scale: Floats) -> None:
     memory = math.inf if rows.fitting else m.memory
     for row in range(len(rows.slot)):
         slot = rows.slot[row]
@@ -56,7 +56,7 @@ def _compare(m: Model, rows: Rows, out: Out, log_scale: Floats) -> None:
 
 def declare_normals(owner: Keyed, order: Ints, memory: float) -> None:
     owner.declare(
-        Model,
+        Normals,
         **moment_arrays(len(order)),
         memory=float(memory),
         order=order.astype(np.uint64),
@@ -64,7 +64,7 @@ def declare_normals(owner: Keyed, order: Ints, memory: float) -> None:
     )
 
 
-def compare(model: Model, rows: Rows) -> tuple[Out, Floats]:
+def compare(model: Normals, rows: Rows) -> tuple[Out, Floats]:
     """Half the sum of squared z-scores, and what makes that a negative log density."""
     out, log_scale = blank(*rows.values.shape), np.empty(len(rows.slot))
     _compare(model, rows, out, log_scale)

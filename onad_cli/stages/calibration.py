@@ -12,7 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from onad_cli.numerics.arrays import Flags, Floats, Ints
-from onad_cli.numerics.digest import (
+from onad_cli.numerics.jit import helper, kernel, routine
+from onad_cli.numerics.keyed import Keyed, amounts, counts, floats
+from onad_cli.numerics.quantiles import (
     BUFFER,
     CENTROIDS,
     add,
@@ -21,8 +23,6 @@ from onad_cli.numerics.digest import (
     value_at,
     weight_from,
 )
-from onad_cli.numerics.jit import helper, kernel, routine
-from onad_cli.numerics.keyed import Keyed, amounts, counts, floats
 
 MEMORY = 100_000
 PATIENCE = 250
@@ -49,7 +49,7 @@ _WEIGHT_AFTER_RESTART = 8.0
 _START, _SHARE, _SCALE, _SHAPE, _FAR, _FAR_IF_UNLIKELY = range(6)
 
 
-class Model(NamedTuple):
+class CalibrationState(NamedTuple):
     level: Floats
     rank: Floats
     size: Ints
@@ -65,7 +65,7 @@ class Model(NamedTuple):
 
 
 @routine
-def _refit(m: Model, slot: int, decay: float) -> None:
+def _refit(m: CalibrationState, slot: int, decay: float) -> None:
     merge(m, slot, decay)
     total = total_weight(m, slot)
     rank = min(_TAIL_RANK, total / 8)
@@ -98,7 +98,7 @@ def _refit(m: Model, slot: int, decay: float) -> None:
 
 
 @helper
-def _probability(m: Model, slot: int, score: float) -> tuple[float, float]:
+def _probability(m: CalibrationState, slot: int, score: float) -> tuple[float, float]:
     """p and, in the tail, where p can underflow, -log p; else NaN."""
     total = total_weight(m, slot)
     if total < _FEWEST_SCORES or math.isnan(score):
@@ -114,7 +114,13 @@ def _probability(m: Model, slot: int, score: float) -> tuple[float, float]:
 
 @kernel
 def _calibrate(
-    m: Model, slots: Ints, scores: Floats, learn: Flags, least: Floats, as_log: bool, out: Floats
+    m: CalibrationState,
+    slots: Ints,
+    scores: Floats,
+    learn: Flags,
+    least: Floats,
+    as_log: bool,
+    out: Floats,
 ) -> None:
     """A row to learn that has no score merges whatever its key has buffered."""
     for row in range(len(slots)):
@@ -152,7 +158,7 @@ class Calibration(Keyed):
     def __init__(self, share: float = 1.0) -> None:
         super().__init__()
         self.declare(
-            Model,
+            CalibrationState,
             level=floats(CENTROIDS),
             rank=amounts(CENTROIDS),
             size=counts(most=CENTROIDS),

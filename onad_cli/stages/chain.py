@@ -5,19 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
-from onad_cli.batch import Batch, Column
+from onad_cli.config.registry import DetectorChoice, TransformerChoice
+from onad_cli.core.batch import Batch, Column
 from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.numerics.keyed import Keyed
 from onad_cli.stages.calibration import Calibration
-from onad_cli.stages.detector import Account, Detector, Verdict, learnable
-from onad_cli.stages.registry import DetectorChoice, TransformerChoice
-from onad_cli.stages.stage import Context, Lesson, Mode
+from onad_cli.stages.detector import Attribution, Detection, Detector, learnable
+from onad_cli.stages.stage import Context, Mode, TrainingSet
 from onad_cli.stages.transformer import Transformer
 
 
 @dataclass(slots=True)
-class Judged:
-    verdict: Verdict
+class Calibrated:
+    detection: Detection
     p: Floats
 
 
@@ -62,39 +62,39 @@ class Chain(Keyed):
             batch = stage.transform(batch, mode)
         return batch
 
-    def judge(self, batch: Batch, mode: Mode, surprise: bool = False) -> Judged:
+    def detect(self, batch: Batch, mode: Mode, surprise: bool = False) -> Calibrated:
         """With `surprise`, the result has -log p in place of p."""
-        verdict = self.detector.judge(self.transform(batch, mode), mode)
-        learn = learnable(verdict.batch, mode)
+        detection = self.detector.detect(self.transform(batch, mode), mode)
+        learn = learnable(detection.batch, mode)
         if mode.settled is not None:
             learn = learn & mode.settled
-        return Judged(
-            verdict,
+        return Calibrated(
+            detection,
             self.calibration.probabilities(
-                batch.slot, verdict.evidence, learn, verdict.least_surprise, surprise
+                batch.slot, detection.evidence, learn, detection.least_surprise, surprise
             ),
         )
 
-    def train(self, lesson: Lesson) -> None:
+    def train(self, training: TrainingSet) -> None:
         """Fit each transformer on the final output of those before it."""
         for stage in self.transformers:
-            lesson = stage.train(lesson)
-        self._lesson = lesson
-        self.detector.train(lesson)
+            training = stage.train(training)
+        self._training = training
+        self.detector.train(training)
 
-    def finish(self, lesson: Lesson) -> None:
-        self.detector.finish(self._lesson)
-        del self._lesson
-        self.calibration.settle(lesson.slots)
+    def finish(self, training: TrainingSet) -> None:
+        self.detector.finish(self._training)
+        del self._training
+        self.calibration.settle(training.slots)
 
-    def explain(self, judged: Judged, rows: Ints, oddness: Floats) -> Account:
-        """The detector's account, with expected values taken back to this chain's input."""
-        blame, expected = self.detector.explain(judged.verdict, rows, oddness)
-        batch = judged.verdict.batch
+    def explain(self, calibrated: Calibrated, rows: Ints, oddness: Floats) -> Attribution:
+        """The detector's attribution, with expected values taken back to this chain's input."""
+        blame, expected = self.detector.explain(calibrated.detection, rows, oddness)
+        batch = calibrated.detection.batch
         for stage in reversed(self.transformers):
             expected = stage.trace_back(expected, batch, rows)
             batch = cast(Batch, batch.parent)
-        return Account(blame, expected)
+        return Attribution(blame, expected)
 
 
 def build_transformers(

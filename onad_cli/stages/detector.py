@@ -6,12 +6,15 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from onad_cli.batch import Batch, Column, by_name, numeric
 from onad_cli.config.values import doc
+from onad_cli.core.batch import Batch, Column, by_name, numeric
 from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.numerics.counting import count_up
 from onad_cli.numerics.keyed import counts
-from onad_cli.stages.stage import Lesson, Mode, Rows, Stage, StageOptions
+from onad_cli.stages.baseline import Baseline
+from onad_cli.stages.scores import Out as Out
+from onad_cli.stages.scores import blank
+from onad_cli.stages.stage import Mode, Rows, Stage, StageOptions, TrainingSet
 
 
 class DetectorOptions(StageOptions, frozen=True, kw_only=True):
@@ -20,17 +23,8 @@ class DetectorOptions(StageOptions, frozen=True, kw_only=True):
     ] = None
 
 
-class Out(NamedTuple):
-    """What a detector's kernel fills. The matrices are by row and column, if it `explains`."""
-
-    score: Floats
-    """Higher is stranger. NaN where there is nothing to judge by."""
-    blame: Floats
-    expected: Floats
-
-
 @dataclass(slots=True)
-class Verdict:
+class Detection:
     batch: Batch
     score: Floats
     evidence: Floats
@@ -41,7 +35,7 @@ class Verdict:
     """A floor under -log p, from a detector that knows what is rare before the past can tell."""
 
 
-class Account(NamedTuple):
+class Attribution(NamedTuple):
     """For some rows: each input field's part in the score, and each column's expected value."""
 
     blame: Floats
@@ -61,8 +55,6 @@ class Detector(Stage):
     """Whether it has an expected value for each number column that it blames."""
 
     def setup(self) -> None:
-        from onad_cli.stages.baseline import Baseline
-
         self.prepare()
         if self.options.freeze_after:
             self.keep(records=counts())
@@ -75,41 +67,37 @@ class Detector(Stage):
     def prepare(self) -> None:
         """Declare the arrays."""
 
-    def train(self, lesson: Lesson) -> None:
-        """Called before the pass in which it learns a lesson, with the columns that it will see."""
+    def train(self, training: TrainingSet) -> None:
+        """Called before its pass over a training set, with the columns that it will see."""
 
-    def judge(self, batch: Batch, mode: Mode) -> Verdict:
+    def detect(self, batch: Batch, mode: Mode) -> Detection:
         learn = learnable(batch, mode)
         if self.options.freeze_after:
             age = count_up(self.arrays["records"], batch.slot, learn)
             learn = learn & (age < self.options.freeze_after)
         rows = self.rows(batch, learn, mode)
-        verdict = self.compute(batch, rows, mode)
+        detection = self.compute(batch, rows, mode)
         if self._baseline:
-            verdict.detail = self._baseline.compare(rows)
+            detection.detail = self._baseline.compare(rows)
         if not batch.active.all():
-            verdict.score[~batch.active] = verdict.evidence[~batch.active] = np.nan
-        return verdict
+            detection.score[~batch.active] = detection.evidence[~batch.active] = np.nan
+        return detection
 
-    def compute(self, batch: Batch, rows: Rows, mode: Mode) -> Verdict:
+    def compute(self, batch: Batch, rows: Rows, mode: Mode) -> Detection:
         out = blank(len(batch), rows.values.shape[1] * self.explains)
         self.kernel(self.model, rows, out)
         evidence = out.score * np.abs(out.score) if self.evidence_is_square else out.score
-        return Verdict(batch, out.score, evidence, out)
+        return Detection(batch, out.score, evidence, out)
 
-    def explain(self, verdict: Verdict, rows: Ints, oddness: Floats) -> Account:
+    def explain(self, detection: Detection, rows: Ints, oddness: Floats) -> Attribution:
         """`oddness` says how unusual each input field is by itself, in each of these rows."""
-        out: Out = verdict.detail
+        out: Out = detection.detail
         expected = np.full((len(rows), len(numeric(self.inputs))), np.nan)
         expected[:, self.taken_at] = out.expected[rows, : self.width]
         blame = blame_fields(
             out.blame[rows, : len(self.taken)], self.taken, self.context.fields, oddness
         )
-        return Account(blame, expected)
-
-
-def blank(rows: int, columns: int) -> Out:
-    return Out(np.empty(rows), np.empty((rows, columns)), np.empty((rows, columns)))
+        return Attribution(blame, expected)
 
 
 def learnable(batch: Batch, mode: Mode) -> Any:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onad_cli.limits import WARM_UP
+from onad_cli.core.limits import WARM_UP
 from onad_cli.numerics.arrays import Flags, Floats, Ints
 from onad_cli.numerics.jit import kernel
 from onad_cli.numerics.keyed import Keyed, amounts, floats
@@ -25,7 +25,7 @@ _FROZEN_REACH = 10.0
 _WARM_UP_REACH = 2.5
 
 
-class Model(NamedTuple):
+class FenceState(NamedTuple):
     low: Floats
     high: Floats
     strikes: Floats
@@ -34,7 +34,9 @@ class Model(NamedTuple):
 
 
 @kernel
-def _bound(m: Model, slot: Ints, values: Floats, learn: Flags, fitting: bool, out: Floats) -> None:
+def _bound(
+    m: FenceState, slot: Ints, values: Floats, learn: Flags, fitting: bool, out: Floats
+) -> None:
     for row in range(len(slot)):
         key = slot[row]
         for column in range(values.shape[1]):
@@ -75,7 +77,7 @@ class Fence(Keyed):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.declare(
-            Model,
+            FenceState,
             low=floats(width, fill=math.nan),
             high=floats(width, fill=math.nan),
             strikes=amounts(width),

@@ -18,8 +18,10 @@ from onad_cli.numerics.jit import helper, named_kernel, routine
 from onad_cli.numerics.keyed import Keyed, counts, floats
 from onad_cli.numerics.moments import deviation, offset, softened
 from onad_cli.numerics.vectors import copy
-from onad_cli.stages.detector import Detector, DetectorOptions, Out, blank
-from onad_cli.stages.stage import Lesson, Rows, Seed
+from onad_cli.stages.detector import Detector, DetectorOptions, Out
+from onad_cli.stages.options import Seed
+from onad_cli.stages.scores import blank
+from onad_cli.stages.stage import Rows, TrainingSet
 
 CENTRE, SCALE, LOW, HIGH = range(4)
 Window = Annotated[int, doc("How many records it keeps.", ge=8, le=65_536)]
@@ -210,11 +212,11 @@ class PoolDetector(Detector):
         )
         self.declare(pack, pool=self.pool, **fields)
 
-    def finish(self, lesson: Lesson) -> None:
-        count, width = len(lesson.slots), self.pool.model.z.size
+    def finish(self, training: TrainingSet) -> None:
+        count, width = len(training.slots), self.pool.model.z.size
         nothing, asks = np.full((count, width), np.nan), np.full(count, np.inf)
-        learn, fitting = np.ones(count, np.bool_), lesson.mode.fitting
-        rows = Rows(lesson.slots, asks, asks, nothing, nothing, learn, False, fitting)
+        learn, fitting = np.ones(count, np.bool_), training.mode.fitting
+        rows = Rows(training.slots, asks, asks, nothing, nothing, learn, False, fitting)
         self.kernel(self.model, rows, blank(count, width))
 
     def summary(self, slot: int) -> dict[str, dict[str, Any]]:

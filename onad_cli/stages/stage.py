@@ -7,19 +7,19 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from onad_cli.batch import Batch, Column, Kind, matching, numeric
 from onad_cli.config.values import Names, Options, doc
-from onad_cli.errors import UsageError, listing, suggest
-from onad_cli.limits import SCRATCH_VALUES
+from onad_cli.core.batch import Batch, Column, Kind, numeric
+from onad_cli.core.errors import UsageError, listing, suggest
+from onad_cli.core.limits import SCRATCH_VALUES
+from onad_cli.core.names import matching
+from onad_cli.core.text import Words
+from onad_cli.core.tokens import Tokenizing, tokenize
 from onad_cli.numerics.arrays import Bytes, Flags, Floats, Ints
 from onad_cli.numerics.jit import named_kernel
 from onad_cli.numerics.keyed import Keyed
-from onad_cli.numerics.tokens import Tokenizing, tokenize
 from onad_cli.stages.fence import Fence
-from onad_cli.text import Words
 
 NUMBERS: tuple[Kind, ...] = ("number",)
-Seed = Annotated[int, doc("Fixes the random choices.", ge=0, le=1_000_000)]
 _KIND_WORDS = {"number": "numbers", "category": "categories", "text": "text", "tokens": "tokens"}
 
 
@@ -48,7 +48,7 @@ FROZEN = Mode(transformers_learn=False, detectors_learn=False)
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingSet:
     """Rows that can be read any number of times: held warm-up rows, or the input of `fit`."""
 
     batches: Callable[[], Iterator[Batch]]
@@ -176,8 +176,8 @@ class Stage(Keyed):
         """What it has learned for one key: figures by column name."""
         return {}
 
-    def finish(self, lesson: Lesson) -> None:
-        """Called when its pass over a lesson is over."""
+    def finish(self, training: TrainingSet) -> None:
+        """Called when its pass over a training set is over."""
 
     def error(self, problem: str) -> UsageError:
         return UsageError(f"{self.name}: {problem}")

@@ -6,14 +6,14 @@ from typing import Annotated, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from onad_cli.batch import Batch, Column, Kind, numeric
 from onad_cli.config.values import doc
-from onad_cli.limits import COLUMNS, WARM_UP
+from onad_cli.core.batch import Batch, Column, Kind, numeric
+from onad_cli.core.limits import COLUMNS, WARM_UP
+from onad_cli.core.text import Text, Words
 from onad_cli.numerics.arrays import Array, Flags, Floats, Ints, Selection
 from onad_cli.numerics.counting import count_up
 from onad_cli.numerics.keyed import Keyed, counts
-from onad_cli.stages.stage import Lesson, Mode, Rows, Stage, StageOptions
-from onad_cli.text import Text, Words
+from onad_cli.stages.stage import Mode, Rows, Stage, StageOptions, TrainingSet
 
 
 class TransformerOptions(StageOptions, frozen=True, kw_only=True):
@@ -47,7 +47,7 @@ class Out(NamedTuple):
     """The same shape, if the stage sets `keeps_notes`."""
 
 
-class Made(NamedTuple):
+class NewColumns(NamedTuple):
     values: Floats
     notes: Floats | None = None
     names: Array | None = None
@@ -125,15 +125,15 @@ class Transformer(Stage):
         self._output_width = len(numeric(self.outputs))
         self._makes_all = self._made_at.tolist() == list(range(self._output_width))
 
-    def compute(self, batch: Batch, rows: Rows) -> Made:
+    def compute(self, batch: Batch, rows: Rows) -> NewColumns:
         """The columns that it makes. Stages without a kernel override this."""
         shape = (len(batch), len(self._made_at))
         out = Out(np.empty(shape), np.empty(shape if self.keeps_notes else (0, 0)))
         for each in [rows] if self.width else self.word_rows(batch, rows):
             self.kernel(self.model, each, out)
-        return Made(out.values, out.notes if self.keeps_notes else None)
+        return NewColumns(out.values, out.notes if self.keeps_notes else None)
 
-    def name_cells(self, batch: Batch, made: Made, usual: Array) -> Array:
+    def name_cells(self, batch: Batch, made: NewColumns, usual: Array) -> Array:
         """With `varying_names`: the name of each cell made, or None to hide it.
 
         This serves a selector, which notes 1 for a cell that it keeps.
@@ -177,7 +177,9 @@ class Transformer(Stage):
             return _cell_names(batch, self.inputs)[:, self.taken_at]
         return _cell_names(replace(batch, names=None), self.made)
 
-    def _compute(self, batch: Batch, learn: Flags, mode: Mode, rows: Rows | None = None) -> Made:
+    def _compute(
+        self, batch: Batch, learn: Flags, mode: Mode, rows: Rows | None = None
+    ) -> NewColumns:
         made = self.compute(batch, rows or self._rows(batch, learn, mode))
         if mode.naming and self.varying_names:
             return made._replace(names=self.name_cells(batch, made, self._usual_names(batch)))
@@ -186,7 +188,9 @@ class Transformer(Stage):
     def _rows(self, batch: Batch, learn: Flags, mode: Mode) -> Rows:
         return self.rows(batch, learn, mode, getattr(self.options, "order", "") == "learn_first")
 
-    def _compute_on_schedule(self, batch: Batch, learn: Flags, mode: Mode, schedule: Keyed) -> Made:
+    def _compute_on_schedule(
+        self, batch: Batch, learn: Flags, mode: Mode, schedule: Keyed
+    ) -> NewColumns:
         age = count_up(schedule.arrays["records"], batch.slot, learn)
         period, most = self.options.reset_every, self.options.freeze_after
         since = age % period if period else age
@@ -211,7 +215,7 @@ class Transformer(Stage):
         assert values is not None
         # Estimates from a handful of records are noise, after a reset as at the start.
         values[(age >= period) & (since < min(WARM_UP, period // 4))] = np.nan
-        return Made(values, notes, names)
+        return NewColumns(values, notes, names)
 
     def _merge(self, inputs: Array, made: Array) -> Array:
         if self._makes_all:
@@ -235,19 +239,19 @@ class Transformer(Stage):
         traced[:, self._kept_from] = expected[:, self._kept_at]
         return traced
 
-    def train(self, lesson: Lesson) -> Lesson:
-        """Learn the lesson, and return it as the next stage will see it."""
+    def train(self, training: TrainingSet) -> TrainingSet:
+        """Learn the training set, and return it as the next stage will see it."""
         if self.learns:
-            self.rewind(lesson.slots)
-            for batch in lesson.batches():
-                self.transform(batch, replace(lesson.mode, transformers_learn=True))
-            self.finish(lesson)
+            self.rewind(training.slots)
+            for batch in training.batches():
+                self.transform(batch, replace(training.mode, transformers_learn=True))
+            self.finish(training)
 
         def transformed() -> Iterator[Batch]:
-            self.rewind(lesson.slots)
-            return (self.transform(batch, lesson.mode) for batch in lesson.batches())
+            self.rewind(training.slots)
+            return (self.transform(batch, training.mode) for batch in training.batches())
 
-        return replace(lesson, batches=transformed)
+        return replace(training, batches=transformed)
 
 
 def _cell_names(batch: Batch, columns: list[Column]) -> Array:

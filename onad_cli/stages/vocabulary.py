@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onad_cli.batch import Batch
+from onad_cli.core.batch import Batch
+from onad_cli.core.text import Text
 from onad_cli.numerics.arrays import Array, Bytes, Floats, Ints
 from onad_cli.numerics.jit import helper, view
 from onad_cli.numerics.keyed import amounts, counts
 from onad_cli.numerics.words import WORD_BYTES, store_word, word_text, words
-from onad_cli.stages.stage import Lesson, Rows, WordRows
-from onad_cli.stages.transformer import Made, Out, Transformer
-from onad_cli.text import Text
+from onad_cli.stages.stage import Rows, TrainingSet, WordRows
+from onad_cli.stages.transformer import NewColumns, Out, Transformer
 
 OTHER = "(other)"
 _CANDIDATES_PER_COLUMN = 50
@@ -92,11 +92,11 @@ class VocabularyStage(Transformer):
             smooth=smooth,
         )
 
-    def compute(self, batch: Batch, rows: Rows) -> Made:
+    def compute(self, batch: Batch, rows: Rows) -> NewColumns:
         out = Out(np.zeros((len(batch), len(self.made))), np.empty((len(batch), len(self.taken))))
         for each in self.word_rows(batch, rows):
             self.kernel(self.model, each, out)
-        return Made(out.values, out.notes)
+        return NewColumns(out.values, out.notes)
 
     def known_words(self, slot: int, column: int) -> list[str]:
         m, size = self.model, self.model.size[slot, column]
@@ -109,7 +109,7 @@ class VocabularyStage(Transformer):
             for t, mark, cut in zip(texts, marks, is_cut, strict=False)
         ]
 
-    def name_cells(self, batch: Batch, made: Made, usual: Array) -> Array:
+    def name_cells(self, batch: Batch, made: NewColumns, usual: Array) -> Array:
         assert made.notes is not None
         names, width = usual.copy(), len(self.made) // len(self.taken)
         slots, inverse = np.unique(batch.slot, return_inverse=True)
@@ -123,15 +123,15 @@ class VocabularyStage(Transformer):
             names[:, column * width : column * width + self._capacity] = cells
         return names
 
-    def train(self, lesson: Lesson) -> Lesson:
-        if lesson.mode.fitting or not self.model.grows:
-            self.choose_words(lesson)
-        return super().train(lesson)
+    def train(self, training: TrainingSet) -> TrainingSet:
+        if training.mode.fitting or not self.model.grows:
+            self.choose_words(training)
+        return super().train(training)
 
-    def choose_words(self, lesson: Lesson) -> None:
+    def choose_words(self, training: TrainingSet) -> None:
         found: defaultdict[tuple[int, int], Counter[str]] = defaultdict(Counter)
         most = _CANDIDATES_PER_COLUMN * self._capacity
-        for batch in lesson.batches():
+        for batch in training.batches():
             for column, source in enumerate(self.taken):
                 lists = self.words(batch, source).lists()
                 for slot, its_words in zip(batch.slot.tolist(), lists, strict=True):

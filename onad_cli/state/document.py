@@ -12,18 +12,18 @@ from onad_cli.config.agreement import Given
 from onad_cli.config.load import parse_config, plain_config
 from onad_cli.config.values import InvalidError, Options, doc, plain, validate
 from onad_cli.config.yaml_text import YamlError, dump_yaml, load_yaml
-from onad_cli.errors import OnadError, UsageError
-from onad_cli.limits import WARM_UP
-from onad_cli.model import Model
+from onad_cli.core.errors import OnadError, UsageError
+from onad_cli.core.limits import WARM_UP
+from onad_cli.engine.pipeline import Pipeline
+from onad_cli.files.cursor import Cursor
 from onad_cli.numerics.arrays import Array
 from onad_cli.numerics.keyed import PerKey
-from onad_cli.pipeline import Pipeline
-from onad_cli.state.cursor import Cursor
+from onad_cli.state.model import Model
 
 FORMAT = 1
 _FRESH = "fresh"
 _LONGEST_LIST = 64
-_SEAL = b"checksum: sha256-"
+_CHECKSUM = b"checksum: sha256-"
 _EXPORT_NOTE = "# An onad model. Edit it if you like; `onad state import` makes a state of it.\n"
 Count = Annotated[int, doc("", ge=0)]
 
@@ -79,10 +79,10 @@ def _encode(array: Array, spec: PerKey, readable: bool) -> Any:
     return zstandard.compress(array.astype(array.dtype.newbyteorder("<"), copy=False).data, 1)
 
 
-def sealed(model: Model) -> bytes:
+def dumps(model: Model) -> bytes:
     """The state file: large arrays compressed, and a checksum as the last line."""
     body = dump_yaml(_content(model, readable=False)).encode()
-    return body + _SEAL + hashlib.sha256(body).hexdigest().encode() + b"\n"
+    return body + _CHECKSUM + hashlib.sha256(body).hexdigest().encode() + b"\n"
 
 
 def exported(model: Model) -> bytes:
@@ -90,8 +90,8 @@ def exported(model: Model) -> bytes:
     return (_EXPORT_NOTE + dump_yaml(_content(model, readable=True)) + "end: true\n").encode()
 
 
-def seal_of(text: bytes) -> str:
-    return text[text.rfind(_SEAL) + len(_SEAL) :].strip().decode(errors="replace")
+def checksum_of(text: bytes) -> str:
+    return text[text.rfind(_CHECKSUM) + len(_CHECKSUM) :].strip().decode(errors="replace")
 
 
 def is_ours(text: bytes) -> bool:
@@ -106,17 +106,17 @@ def load(text: bytes, source: str, allow_export: bool = False) -> Model:
     if version.isdigit() and len(version) < 9 and int(version) > FORMAT:
         problem = f"has state format {int(version)}, and this onad reads up to {FORMAT}"
         raise OnadError(f"{source} {problem}: upgrade onad")
-    body, has_seal, seal = text.rpartition(b"\n" + _SEAL)
+    body, has_checksum, checksum = text.rpartition(b"\n" + _CHECKSUM)
     try:
-        if has_seal:
+        if has_checksum:
             # A checkout or a copy on Windows may have changed the line ends.
-            text = (body + b"\n").replace(b"\r\n", b"\n") if b"\r" in seal else body + b"\n"
-            if hashlib.sha256(text).hexdigest().encode() != seal.strip():
+            text = (body + b"\n").replace(b"\r\n", b"\n") if b"\r" in checksum else body + b"\n"
+            if hashlib.sha256(text).hexdigest().encode() != checksum.strip():
                 raise ValueError("its checksum is wrong")
         raw = load_yaml(text)
-        if not has_seal and not (isinstance(raw, dict) and raw.get("end") == "true"):
+        if not has_checksum and not (isinstance(raw, dict) and raw.get("end") == "true"):
             raise ValueError("it is cut off")
-        if not (has_seal or allow_export):
+        if not (has_checksum or allow_export):
             raise OnadError(f"{source} is an export: make a state of it with `onad state import`")
         return _restore(validate(raw, _Document))
     except InvalidError as error:

@@ -8,16 +8,16 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from onad_cli.batch import Batch
 from onad_cli.config.load import Request, read_config
 from onad_cli.config.values import InvalidError, Names, doc, validate
 from onad_cli.config.yaml_text import YamlError, dump_yaml, load_yaml
-from onad_cli.errors import OnadError, UsageError
-from onad_cli.limits import COLUMNS, WARM_UP
-from onad_cli.model import Model
+from onad_cli.core.batch import Batch
+from onad_cli.core.errors import OnadError, UsageError
+from onad_cli.core.limits import COLUMNS, WARM_UP
+from onad_cli.engine.pipeline import Pipeline
 from onad_cli.numerics.hashing import seeded_normal
-from onad_cli.pipeline import Pipeline
 from onad_cli.stages.stage import FROZEN
+from onad_cli.state.model import Model
 
 _DRAWN_VALUES = 2_000_000
 _DRAWN_ROWS = 20_000
@@ -84,7 +84,7 @@ def _calibrate(pipeline: Pipeline) -> None:
     assert fence
     fence.bound(batch.slot, batch.values, batch.active, fitting=True)
     chain.calibration.probabilities(
-        batch.slot, chain.detector.judge(batch, FROZEN).evidence, batch.active
+        batch.slot, chain.detector.detect(batch, FROZEN).evidence, batch.active
     )
     chain.calibration.settle(batch.slot[:1])
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from onad_cli.config.values import sparse
-from onad_cli.limits import WARM_UP
-from onad_cli.model import Model
-from onad_cli.pipeline import Pipeline
+from onad_cli.core.limits import WARM_UP
+from onad_cli.engine.pipeline import Pipeline
 from onad_cli.stages.stage import Stage
+from onad_cli.state.model import Model
 
 Summaries = dict[str, dict[str, dict[str, Any]]]
 COUNTERS = ("records", "anomalies", "alerts", "bad_records", "missing_values", "dropped_keys")

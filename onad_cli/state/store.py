@@ -7,10 +7,10 @@ import time
 from pathlib import Path
 from typing import Self
 
-from onad_cli.errors import BusyError, OnadError, UsageError
-from onad_cli.model import Model
+from onad_cli.core.errors import BusyError, OnadError, UsageError
+from onad_cli.files.atomic import replace_file, sibling
 from onad_cli.state import document
-from onad_cli.state.files import replace_file, sibling
+from onad_cli.state.model import Model
 
 _POLL_SECONDS = 0.05
 
@@ -30,7 +30,7 @@ class Store:
     def __init__(self, path: str | Path, wait: float = 0.0) -> None:
         self.name = str(path)
         self.path = Path(os.path.realpath(path))
-        self.seal = ""
+        self.checksum = ""
         """The checksum of the state on disk."""
         self._wait = wait
         self._lock_path = sibling(self.path, ".lock")
@@ -90,7 +90,7 @@ class Store:
         text = self.path.read_bytes() if self.path.exists() else b""
         if not text:
             return None
-        self.seal = document.seal_of(text)
+        self.checksum = document.checksum_of(text)
         return document.load(text, self.name)
 
     def refuse_to_replace(self) -> None:
@@ -98,7 +98,7 @@ class Store:
             raise UsageError(f"{self.name} already exists: use --force to replace it")
 
     def save(self, model: Model) -> None:
-        text = document.sealed(model)
-        if (seal := document.seal_of(text)) != self.seal:
+        text = document.dumps(model)
+        if (checksum := document.checksum_of(text)) != self.checksum:
             replace_file(self.path, text)
-            self.seal = seal
+            self.checksum = checksum

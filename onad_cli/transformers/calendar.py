@@ -1,17 +1,15 @@
 import math
-from typing import Annotated
 
 import numpy as np
 
-from onad_cli.batch import Batch, Column
-from onad_cli.config.values import Zone, doc
+from onad_cli.core.batch import Batch, Column
 from onad_cli.numerics.arrays import Floats
 from onad_cli.numerics.jit import kernel
 from onad_cli.numerics.zones import DAY, WEEK, WEEK_START, to_local
+from onad_cli.stages.options import TimeZone
 from onad_cli.stages.stage import Rows
-from onad_cli.stages.transformer import Made, Transformer, TransformerOptions
+from onad_cli.stages.transformer import NewColumns, Transformer, TransformerOptions
 
-TimeZone = Annotated[Zone | None, doc("Such as Europe/Berlin. Default: the input's, or UTC.")]
 _SUFFIXES = ("hour_sin", "hour_cos", "weekday_sin", "weekday_cos")
 
 
@@ -42,7 +40,7 @@ class Calendar(Transformer):
         self.require_time()
         self.produce(Column(f"{self.context.time}.{name}", "number", ()) for name in _SUFFIXES)
 
-    def compute(self, batch: Batch, rows: Rows) -> Made:
+    def compute(self, batch: Batch, rows: Rows) -> NewColumns:
         values = np.empty((len(batch), len(_SUFFIXES)))
         _angles(to_local(batch.time, self.options.timezone or self.context.timezone), values)
-        return Made(values)
+        return NewColumns(values)

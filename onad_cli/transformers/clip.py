@@ -13,7 +13,7 @@ from onad_cli.stages.transformer import LearnerOptions, Out, Transformer
 Share = Annotated[float, doc("", ge=0, le=1)]
 
 
-class Model(NamedTuple):
+class ClipState(NamedTuple):
     ordered: Floats
     ring: Floats
     seen: Ints
@@ -24,14 +24,14 @@ class Model(NamedTuple):
 
 
 @helper
-def _clip(m: Model, slot: int, rows: Rows, row: int, out: Out) -> None:
+def _clip(m: ClipState, slot: int, rows: Rows, row: int, out: Out) -> None:
     for column in range(rows.values.shape[1]):
         value, low, high = rows.values[row, column], m.low[slot, column], m.high[slot, column]
         out.values[row, column] = low if value < low else high if value > high else value
 
 
 @helper
-def _learn(m: Model, slot: int, rows: Rows, row: int) -> None:
+def _learn(m: ClipState, slot: int, rows: Rows, row: int) -> None:
     memory = math.inf if rows.fitting else SAMPLE_MEMORY
     for column in range(rows.values.shape[1]):
         value = rows.bounded[row, column]
@@ -63,7 +63,7 @@ class Clip(Transformer):
         low, high = self.options.min, self.options.max
         self.learns = low is None and high is None
         self.declare(
-            Model,
+            ClipState,
             **ordered_arrays(self.width, None if self.learns else 0),
             low=floats(self.width, fill=-math.inf if low is None else low),
             high=floats(self.width, fill=math.inf if high is None else high),

@@ -12,7 +12,7 @@ from onad_cli.stages.transformer import AdderOptions, Out, Transformer
 _NAMES = (".velocity", ".acceleration", ".jerk")
 
 
-class Model(NamedTuple):
+class DerivativesState(NamedTuple):
     times: Floats
     """Of the last three samples, newest first."""
     differences: Floats
@@ -22,7 +22,7 @@ class Model(NamedTuple):
 
 
 @kernel
-def _differentiate(m: Model, rows: Rows, out: Out) -> None:
+def _differentiate(m: DerivativesState, rows: Rows, out: Out) -> None:
     for row in range(len(rows.slot)):
         slot, time = rows.slot[row], rows.time[row]
         for column in range(rows.values.shape[1]):
@@ -63,4 +63,6 @@ class Derivatives(Transformer):
         order, recent = self.options.order, floats(self.width, 3, history=True)
         self.produce(self.derived(_NAMES[:order]), self.options.keep)
         samples = counts(self.width, most=order, history=True)
-        self.declare(Model, times=recent, differences=recent, samples=samples, order=order)
+        self.declare(
+            DerivativesState, times=recent, differences=recent, samples=samples, order=order
+        )

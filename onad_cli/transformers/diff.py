@@ -1,5 +1,6 @@
+from onad_cli.stages.ring import declare_ring
 from onad_cli.stages.transformer import AdderOptions, Transformer
-from onad_cli.transformers.lag import Lag, Steps, declare_ring
+from onad_cli.transformers.lag import Lag, Steps
 
 
 class Diff(Transformer):

@@ -10,13 +10,13 @@ from onad_cli.stages.transformer import AdderOptions, Out, Transformer
 from onad_cli.transformers.ew_scaler import Alpha, HalfLife, smoothing_weight
 
 
-class Model(NamedTuple):
+class EwmaState(NamedTuple):
     level: Floats
     alpha: float
 
 
 @kernel
-def _smooth(m: Model, rows: Rows, out: Out) -> None:
+def _smooth(m: EwmaState, rows: Rows, out: Out) -> None:
     for row in range(len(rows.slot)):
         slot = rows.slot[row]
         for column in range(rows.values.shape[1]):
@@ -49,7 +49,7 @@ class Ewma(Transformer):
         self.learns = True
         self.produce(self.derived([".ewma"]), self.options.keep)
         level = floats(self.width, fill=math.nan, history=True)
-        self.declare(Model, level=level, alpha=smoothing_weight(self.options, 3))
+        self.declare(EwmaState, level=level, alpha=smoothing_weight(self.options, 3))
 
     def undo(self, expected: Floats, before: Floats, after: Floats, notes: Floats) -> Floats:
         return expected

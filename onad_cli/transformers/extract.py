@@ -3,13 +3,13 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from onad_cli.batch import Batch, Column, Kind, numeric
 from onad_cli.config.values import Names, doc
-from onad_cli.errors import suggest
+from onad_cli.core.batch import Batch, Column, Kind, numeric
+from onad_cli.core.errors import suggest
+from onad_cli.core.text import Text
 from onad_cli.formats.numbers import POINT, parse_numbers
 from onad_cli.stages.stage import Rows
-from onad_cli.stages.transformer import Made, Transformer, TransformerOptions
-from onad_cli.text import Text
+from onad_cli.stages.transformer import NewColumns, Transformer, TransformerOptions
 
 _GROUP = re.compile(r"\(\?P?<(\w+)>((?:[^()]|\([^()]*\))*)\)")
 _ONLY_DIGITS = re.compile(r"(?=.*(\\d|0-9))(\\[d.+-]|\[(\\d|[-\d.,+eE\\])+\]|[-\d,+*?{}():|])+")
@@ -66,7 +66,7 @@ class Extract(Transformer):
         except pa.ArrowInvalid as error:
             raise self.error(f"pattern: {error}") from None
 
-    def compute(self, batch: Batch, rows: Rows) -> Made:
+    def compute(self, batch: Batch, rows: Rows) -> NewColumns:
         from onad_cli.formats.arrow_columns import array_text
 
         found = self._match(batch.texts[self.taken[0].name]).flatten()
@@ -74,7 +74,7 @@ class Extract(Transformer):
         values = np.empty((len(batch), len(numeric(self.made))))
         for position, column in enumerate(numeric(self.made)):
             values[:, position] = parse_numbers(texts.pop(column.name), POINT)[0]
-        return Made(values, texts=texts)
+        return NewColumns(values, texts=texts)
 
 
 def _kind_of(group: str) -> Kind:

@@ -2,13 +2,13 @@ from typing import Annotated
 
 import numpy as np
 
-from onad_cli.batch import Batch
 from onad_cli.config.values import doc
+from onad_cli.core.batch import Batch
+from onad_cli.core.text import Text
 from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.numerics.jit import kernel
 from onad_cli.stages.stage import Rows
-from onad_cli.stages.transformer import Made, Transformer, TransformerOptions
-from onad_cli.text import Text
+from onad_cli.stages.transformer import NewColumns, Transformer, TransformerOptions
 
 
 @kernel
@@ -35,7 +35,7 @@ class FeatureHasher(Transformer):
         self.produce(self.mixed(f"hash{place}" for place in range(self.options.n_features)))
         self._salts = Text.of(column.name for column in self.taken).hashes()
 
-    def compute(self, batch: Batch, rows: Rows) -> Made:
+    def compute(self, batch: Batch, rows: Rows) -> NewColumns:
         values, is_empty = np.zeros((len(batch), len(self.made))), np.ones(len(batch), np.bool_)
         for column, salt in zip(self.taken, self._salts, strict=True):
             words = self.words(batch, column)
@@ -43,4 +43,4 @@ class FeatureHasher(Transformer):
             _add_words(words.first, words.stop, hashes, values)
             is_empty &= words.first == words.stop
         values[is_empty] = np.nan
-        return Made(values)
+        return NewColumns(values)

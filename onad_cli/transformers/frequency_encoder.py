@@ -6,15 +6,12 @@ from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.numerics.jit import helper
 from onad_cli.numerics.keyed import amounts
 from onad_cli.numerics.tally import count_word, tally_arrays, weight_of
+from onad_cli.stages.options import Capacity
 from onad_cli.stages.stage import WordRows, row_kernel
 from onad_cli.stages.transformer import LearnerOptions, Out, Transformer
 
-Capacity = Annotated[
-    int, doc("How many values to count for each field; the rarest give way.", ge=1, le=1 << 22)
-]
 
-
-class Model(NamedTuple):
+class FrequencyEncoderState(NamedTuple):
     hashes: Ints
     weights: Floats
     total: Floats
@@ -22,7 +19,7 @@ class Model(NamedTuple):
 
 
 @helper
-def _encode(m: Model, slot: int, rows: WordRows, row: int, out: Out) -> None:
+def _encode(m: FrequencyEncoderState, slot: int, rows: WordRows, row: int, out: Out) -> None:
     value = math.nan
     if rows.first[row] < rows.stop[row]:
         count = weight_of(m, slot, rows.column, rows.hashes[rows.first[row]])
@@ -31,7 +28,7 @@ def _encode(m: Model, slot: int, rows: WordRows, row: int, out: Out) -> None:
 
 
 @helper
-def _learn(m: Model, slot: int, rows: WordRows, row: int) -> None:
+def _learn(m: FrequencyEncoderState, slot: int, rows: WordRows, row: int) -> None:
     if rows.first[row] < rows.stop[row]:
         count_word(m, slot, rows.column, rows.hashes[rows.first[row]])
         m.total[slot, rows.column] += 1
@@ -51,7 +48,10 @@ class FrequencyEncoder(Transformer):
         self.produce(self.derived([""]))
         arrays = tally_arrays(len(self.taken), self.options.max_categories)
         self.declare(
-            Model, **arrays, total=amounts(len(self.taken)), smoothing=self.options.smoothing
+            FrequencyEncoderState,
+            **arrays,
+            total=amounts(len(self.taken)),
+            smoothing=self.options.smoothing,
         )
 
     def summary(self, slot: int) -> dict[str, dict[str, Any]]:

@@ -3,17 +3,17 @@ from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 
-from onad_cli.batch import Batch
 from onad_cli.config.settings import Finite
 from onad_cli.config.values import Names, doc
-from onad_cli.errors import suggest
+from onad_cli.core.batch import Batch
+from onad_cli.core.errors import suggest
 from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.numerics.jit import helper, kernel
 from onad_cli.numerics.keyed import floats
 from onad_cli.numerics.moments import learn_moments, moment_arrays
 from onad_cli.numerics.ordered import SAMPLE_MEMORY, held, insert, ordered_arrays, quantile
 from onad_cli.stages.stage import Mode, Rows, row_kernel
-from onad_cli.stages.transformer import LearnerOptions, Made, Transformer
+from onad_cli.stages.transformer import LearnerOptions, NewColumns, Transformer
 
 STRATEGIES = ("forward", "constant", "mean", "median", "backward", "linear", "skip")
 _FORWARD, _CONSTANT, _MEAN, _MEDIAN, _BACKWARD, _LINEAR = range(6)
@@ -30,7 +30,7 @@ class Strategies(Names):
         return names
 
 
-class Model(NamedTuple):
+class ImputeState(NamedTuple):
     count: Floats  # type: ignore[assignment]
     mean: Floats
     variance: Floats
@@ -53,7 +53,7 @@ class Filling(NamedTuple):
 
 
 @helper
-def _fill(m: Model, slot: int, rows: Rows, row: int, out: Filling) -> None:
+def _fill(m: ImputeState, slot: int, rows: Rows, row: int, out: Filling) -> None:
     now = m.position[slot] = rows.time[row] if m.by_time else m.position[slot] + 1
     for column in range(rows.values.shape[1]):
         value, last = rows.values[row, column], m.last[slot, column]
@@ -81,7 +81,7 @@ def _fill(m: Model, slot: int, rows: Rows, row: int, out: Filling) -> None:
 
 
 @helper
-def _learn(m: Model, slot: int, rows: Rows, row: int) -> None:
+def _learn(m: ImputeState, slot: int, rows: Rows, row: int) -> None:
     learn_moments(m, slot, rows.bounded, row, math.inf)
     for column in range(rows.values.shape[1] if m.ordered.shape[2] else 0):
         value = rows.bounded[row, column]
@@ -136,7 +136,7 @@ class Impute(Transformer):
         if self.options.indicator:
             self.produce([*self.taken, *self.derived([".missing"])])
         self.declare(
-            Model,
+            ImputeState,
             **moment_arrays(self.width),
             **ordered_arrays(self.width, None if "median" in chosen else 0),
             last=floats(self.width, fill=math.nan, history=True),
@@ -158,14 +158,14 @@ class Impute(Transformer):
         taken = values.take(self.taken_at, axis=1)
         return ahead, _look_ahead(taken, time, keys, self.lookahead, next_row, ahead)
 
-    def compute(self, batch: Batch, rows: Rows) -> Made:
+    def compute(self, batch: Batch, rows: Rows) -> NewColumns:
         filled = np.empty_like(rows.values)
         self.kernel(
             self.model, rows, Filling(filled, filled if batch.ahead is None else batch.ahead)
         )
         if self.options.indicator:
             filled = np.hstack([filled, np.isnan(rows.values)])
-        return Made(filled, filled[:, : self.width])
+        return NewColumns(filled, filled[:, : self.width])
 
     def transform(self, batch: Batch, mode: Mode) -> Batch:
         result = super().transform(batch, mode)

@@ -10,11 +10,11 @@ from onad_cli.numerics.moments import finite, learn_moments, moment_figures, off
 from onad_cli.numerics.subspace import ExactSubspaces, learn_subspace, subspace_arrays
 from onad_cli.numerics.vectors import dot
 from onad_cli.stages.fence import LARGEST_LEARNED
-from onad_cli.stages.stage import Lesson, Rows, row_kernel
+from onad_cli.stages.stage import Rows, TrainingSet, row_kernel
 from onad_cli.stages.transformer import LearnerOptions, Out, Transformer
 
 
-class Model(NamedTuple):
+class IncrementalPcaState(NamedTuple):
     count: Floats  # type: ignore[assignment]
     mean: Floats
     variance: Floats
@@ -31,7 +31,7 @@ class Model(NamedTuple):
 
 
 @helper
-def _centre(m: Model, slot: int, values: Floats) -> bool:
+def _centre(m: IncrementalPcaState, slot: int, values: Floats) -> bool:
     """Put the row in `centred`, with the mean for a gap. Returns whether it has any value."""
     has_any = False
     for column in range(len(values)):
@@ -44,7 +44,7 @@ def _centre(m: Model, slot: int, values: Floats) -> bool:
 
 
 @helper
-def _project(m: Model, slot: int, rows: Rows, row: int, out: Out) -> None:
+def _project(m: IncrementalPcaState, slot: int, rows: Rows, row: int, out: Out) -> None:
     is_ready = _centre(m, slot, rows.values[row]) and m.rows_seen[slot] > 1
     for index in range(m.components.shape[1]):
         value = dot(m.components[slot, index], m.centred)
@@ -55,7 +55,7 @@ def _project(m: Model, slot: int, rows: Rows, row: int, out: Out) -> None:
 
 
 @helper
-def _learn(m: Model, slot: int, rows: Rows, row: int) -> None:
+def _learn(m: IncrementalPcaState, slot: int, rows: Rows, row: int) -> None:
     memory = math.inf if rows.fitting else m.memory
     learn_moments(m, slot, rows.bounded, row, memory)
     if _centre(m, slot, rows.bounded[row]):
@@ -94,7 +94,7 @@ class IncrementalPca(Transformer):
         self.memory = 1 / new_weight if new_weight else math.inf
         self.produce(self.mixed(f"pc{index + 1}" for index in range(options.n_components)))
         self.declare(
-            Model,
+            IncrementalPcaState,
             **subspace_arrays(self.width, options.n_components),
             centres=options.center_data,
             whiten=options.whiten,
@@ -102,17 +102,17 @@ class IncrementalPca(Transformer):
             memory=self.memory,
         )
 
-    def finish(self, lesson: Lesson) -> None:
-        """Replace the components by an SVD of the lesson, whose means and range are now known."""
+    def finish(self, training: TrainingSet) -> None:
+        """Replace the components by an SVD of the rows, whose means and range are now known."""
         assert self.fence
         exact, fence = ExactSubspaces(), self.fence.model
-        for batch in lesson.batches():
+        for batch in training.batches():
             batch = batch.where(batch.active)
             values, mean = self.numbers(batch), self.model.mean[batch.slot]
             values = np.where(np.isnan(values), mean, values).clip(
                 -LARGEST_LEARNED, LARGEST_LEARNED
             )
-            if lesson.mode.warming:
+            if training.mode.warming:
                 values = values.clip(fence.low[batch.slot], fence.high[batch.slot])
             exact.add(batch.slot, values - mean * self.model.centres)
         exact.store(self.model)

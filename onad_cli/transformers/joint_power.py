@@ -3,12 +3,12 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from onad_cli.batch import Batch, Column
 from onad_cli.config.values import Names, doc
+from onad_cli.core.batch import Batch, Column
 from onad_cli.numerics.moments import LARGEST
 from onad_cli.stages.detector import row_sums
 from onad_cli.stages.stage import Rows
-from onad_cli.stages.transformer import AdderOptions, Made, Transformer
+from onad_cli.stages.transformer import AdderOptions, NewColumns, Transformer
 
 
 class JointPower(Transformer):
@@ -41,8 +41,8 @@ class JointPower(Transformer):
         ]
         self.produce([*powers, *self.mixed(["total_power"])], self.options.keep)
 
-    def compute(self, batch: Batch, rows: Rows) -> Made:
+    def compute(self, batch: Batch, rows: Rows) -> NewColumns:
         torque, velocity = np.hsplit(rows.values, 2)
         with np.errstate(over="ignore"):
             power = (torque * velocity).clip(-LARGEST, LARGEST)
-        return Made(np.column_stack([power, row_sums(power)]))
+        return NewColumns(np.column_stack([power, row_sums(power)]))

@@ -11,7 +11,7 @@ from onad_cli.stages.stage import Rows, row_kernel
 from onad_cli.stages.transformer import LearnerOptions, Out, Transformer
 
 
-class Model(NamedTuple):
+class MinmaxScalerState(NamedTuple):
     min: Floats
     max: Floats
     bottom: float
@@ -20,7 +20,7 @@ class Model(NamedTuple):
 
 
 @helper
-def _scale(m: Model, slot: int, rows: Rows, row: int, out: Out) -> None:
+def _scale(m: MinmaxScalerState, slot: int, rows: Rows, row: int, out: Out) -> None:
     for column in range(rows.values.shape[1]):
         low = m.min[slot, column]
         width = floored(m.max[slot, column] - low, low, TOLERANCE)
@@ -32,7 +32,7 @@ def _scale(m: Model, slot: int, rows: Rows, row: int, out: Out) -> None:
 
 
 @helper
-def _learn(m: Model, slot: int, rows: Rows, row: int) -> None:
+def _learn(m: MinmaxScalerState, slot: int, rows: Rows, row: int) -> None:
     for column in range(rows.values.shape[1]):
         value, low, high = rows.bounded[row, column], m.min[slot, column], m.max[slot, column]
         m.min[slot, column] = value if value < low or math.isnan(low) else low
@@ -56,7 +56,9 @@ class MinmaxScaler(Transformer):
     def prepare(self) -> None:
         self.invertible = not self.options.clip
         edge, (bottom, top) = floats(self.width, fill=math.nan), self.options.feature_range
-        self.declare(Model, min=edge, max=edge, bottom=bottom, top=top, clip=self.options.clip)
+        self.declare(
+            MinmaxScalerState, min=edge, max=edge, bottom=bottom, top=top, clip=self.options.clip
+        )
 
     def summary(self, slot: int) -> dict[str, dict[str, Any]]:
         low, high = self.model.min[slot], self.model.max[slot]

@@ -3,23 +3,24 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from onad_cli.batch import Column
 from onad_cli.config.values import doc
+from onad_cli.core.batch import Column
 from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.numerics.hashing import seeded_choices, seeded_uniform
 from onad_cli.numerics.jit import kernel
 from onad_cli.numerics.moments import finite
-from onad_cli.stages.stage import Rows, Seed
+from onad_cli.stages.options import Seed
+from onad_cli.stages.stage import Rows
 from onad_cli.stages.transformer import Out, Transformer, TransformerOptions
 
 
-class Model(NamedTuple):
+class RandomProjectionState(NamedTuple):
     columns: Ints
     weights: Floats
 
 
 @kernel
-def _project(m: Model, rows: Rows, out: Out) -> None:
+def _project(m: RandomProjectionState, rows: Rows, out: Out) -> None:
     for row in range(len(rows.slot)):
         for index in range(len(m.columns)):
             total = 0.0
@@ -46,6 +47,10 @@ class RandomProjection(Transformer):
         terms = min(width, max(math.ceil(math.sqrt(width)), math.ceil(width / count)))
         columns = seeded_choices(seed, count, terms, width)
         signs = np.where(seeded_uniform(seed + 1, count, terms) < 0.5, -1.0, 1.0)
-        self.declare(Model, columns=columns, weights=signs * math.sqrt(width / (terms * count)))
+        self.declare(
+            RandomProjectionState,
+            columns=columns,
+            weights=signs * math.sqrt(width / (terms * count)),
+        )
         sources = (dict.fromkeys(n for c in row for n in self.taken[c].sources) for row in columns)
         self.produce(Column(f"rp{at}", "number", tuple(s)) for at, s in enumerate(sources, 1))

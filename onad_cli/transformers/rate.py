@@ -10,13 +10,13 @@ from onad_cli.stages.stage import Rows
 from onad_cli.stages.transformer import Out, Transformer, TransformerOptions
 
 
-class Model(NamedTuple):
+class RateState(NamedTuple):
     last: Floats
     last_time: Floats
 
 
 @kernel
-def _rate(m: Model, rows: Rows, out: Out) -> None:
+def _rate(m: RateState, rows: Rows, out: Out) -> None:
     for row in range(len(rows.slot)):
         slot, time = rows.slot[row], rows.time[row]
         for column in range(rows.values.shape[1]):
@@ -44,4 +44,4 @@ class Rate(Transformer):
         self.require_time()
         self.produce(self.derived([".rate"]), self.options.keep)
         nothing = floats(self.width, fill=math.nan, history=True)
-        self.declare(Model, last=nothing, last_time=nothing)
+        self.declare(RateState, last=nothing, last_time=nothing)

@@ -19,7 +19,7 @@ from onad_cli.stages.transformer import LearnerOptions, Out, Transformer
 from onad_cli.transformers.standard_scaler import Tolerance
 
 
-class Model(NamedTuple):
+class RobustScalerState(NamedTuple):
     ordered: Floats
     ring: Floats
     seen: Ints
@@ -32,7 +32,7 @@ class Model(NamedTuple):
 
 
 @helper
-def _scale(m: Model, slot: int, rows: Rows, row: int, out: Out) -> None:
+def _scale(m: RobustScalerState, slot: int, rows: Rows, row: int, out: Out) -> None:
     for column in range(rows.values.shape[1]):
         centre = m.centre[slot, column]
         spread = floored(m.spread[slot, column], centre, m.tolerance)
@@ -41,7 +41,7 @@ def _scale(m: Model, slot: int, rows: Rows, row: int, out: Out) -> None:
 
 
 @helper
-def _learn(m: Model, slot: int, rows: Rows, row: int) -> None:
+def _learn(m: RobustScalerState, slot: int, rows: Rows, row: int) -> None:
     memory = math.inf if rows.fitting else SAMPLE_MEMORY
     for column in range(rows.values.shape[1]):
         value = finite(rows.values[row, column])
@@ -76,7 +76,7 @@ class RobustScaler(Transformer):
     def prepare(self) -> None:
         self.memory = self.options.window or SAMPLE_MEMORY
         self.declare(
-            Model,
+            RobustScalerState,
             **ordered_arrays(self.width, self.options.window),
             centre=floats(self.width, fill=math.nan),
             spread=floats(self.width),

@@ -17,7 +17,7 @@ _MEAN, _STD, _MIN, _MAX, _MEDIAN = range(5)
 _LOSS_OF_PRECISION = 1e-4
 
 
-class Model(NamedTuple):
+class RollingState(NamedTuple):
     ordered: Floats
     ring: Floats
     seen: Ints
@@ -29,7 +29,7 @@ class Model(NamedTuple):
 
 
 @helper
-def _slide(m: Model, slot: int, column: int, value: float) -> None:
+def _slide(m: RollingState, slot: int, column: int, value: float) -> None:
     ring, sums, seen = m.ring[slot, column], m.sums[slot, column], m.seen[slot, column]
     place = seen % len(ring)
     new, old = offset(value, sums[0]), offset(ring[place], sums[0]) if seen >= len(ring) else 0.0
@@ -50,7 +50,7 @@ def _slide(m: Model, slot: int, column: int, value: float) -> None:
 
 
 @kernel
-def _roll(m: Model, rows: Rows, out: Out) -> None:
+def _roll(m: RollingState, rows: Rows, out: Out) -> None:
     for row in range(len(rows.slot)):
         slot = rows.slot[row]
         for column in range(rows.values.shape[1]):
@@ -89,7 +89,7 @@ class Rolling(Transformer):
         statistics = np.array([get_args(Statistic).index(name) for name in names])
         self.produce(self.derived(f".{name}" for name in names), self.options.keep)
         self.declare(
-            Model,
+            RollingState,
             **ordered_arrays(self.width, self.options.window, history=True),
             sums=floats(self.width, 4, history=True),
             statistics=statistics,

@@ -3,10 +3,10 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from onad_cli.batch import Batch, Column
 from onad_cli.config.values import Names, doc
+from onad_cli.core.batch import Batch, Column
 from onad_cli.stages.stage import Rows, StageOptions
-from onad_cli.stages.transformer import Made, Transformer
+from onad_cli.stages.transformer import NewColumns, Transformer
 
 
 class Select(Transformer):
@@ -37,5 +37,5 @@ class Select(Transformer):
     def prepare(self) -> None:
         self.produce([], keep=True)
 
-    def compute(self, batch: Batch, rows: Rows) -> Made:
-        return Made(np.empty((len(batch), 0)))
+    def compute(self, batch: Batch, rows: Rows) -> NewColumns:
+        return NewColumns(np.empty((len(batch), 0)))

@@ -9,13 +9,13 @@ from onad_cli.numerics.jit import helper, kernel, routine
 from onad_cli.numerics.keyed import counts, floats
 from onad_cli.numerics.vectors import fill
 from onad_cli.stages.balance import Balance, enqueue
-from onad_cli.stages.stage import Lesson, Rows, row_kernel
+from onad_cli.stages.stage import Rows, TrainingSet, row_kernel
 from onad_cli.stages.transformer import LearnerOptions, Out, Transformer
 
 _WEIGHT, _MEAN_X, _MEAN_Y, _XX, _YY, _XY = range(6)
 
 
-class Model(NamedTuple):
+class SelectKBestState(NamedTuple):
     sums: Floats
     """For each column: a weight, two means, and three sums of products about them."""
     queues: Floats
@@ -43,7 +43,7 @@ def _add(sums: Floats, values: Floats, label: float, weight: float) -> None:
 
 
 @routine
-def _choose(m: Model, slot: int) -> None:
+def _choose(m: SelectKBestState, slot: int) -> None:
     sums, correlation, length = m.sums[slot], m.correlation[slot], m.queues.shape[2]
     for column in range(len(sums) if length else 0):
         fill(sums[column], 0.0)
@@ -64,20 +64,20 @@ def _choose(m: Model, slot: int) -> None:
 
 
 @kernel
-def _choose_now(m: Model, slots: Ints) -> None:
+def _choose_now(m: SelectKBestState, slots: Ints) -> None:
     for slot in slots:
         _choose(m, slot)
 
 
 @helper
-def _mask(m: Model, slot: int, rows: Rows, row: int, out: Out) -> None:
+def _mask(m: SelectKBestState, slot: int, rows: Rows, row: int, out: Out) -> None:
     for column in range(rows.values.shape[1]):
         out.values[row, column] = rows.values[row, column] if m.kept[slot, column] else math.nan
         out.notes[row, column] = m.kept[slot, column]
 
 
 @helper
-def _learn(m: Model, slot: int, rows: Rows, row: int) -> None:
+def _learn(m: SelectKBestState, slot: int, rows: Rows, row: int) -> None:
     label = rows.label[row]
     if not abs(label) < 1e100:
         return
@@ -110,7 +110,7 @@ class SelectKBest(Transformer):
     def prepare(self) -> None:
         self.require_label()
         self.declare(
-            Model,
+            SelectKBestState,
             sums=floats(self.width, 6),
             queues=floats(2, self.options.balance or 0, self.width),
             queued=counts(2),
@@ -121,8 +121,8 @@ class SelectKBest(Transformer):
             every=self.options.every,
         )
 
-    def finish(self, lesson: Lesson) -> None:
-        _choose_now(self.model, lesson.slots)
+    def finish(self, training: TrainingSet) -> None:
+        _choose_now(self.model, training.slots)
 
     def summary(self, slot: int) -> dict[str, dict[str, Any]]:
         kept = self.model.kept[slot].astype(np.bool_)

@@ -25,7 +25,7 @@ class MomentOptions(LearnerOptions, frozen=True, kw_only=True):
     tolerance: Tolerance = TOLERANCE
 
 
-class Model(NamedTuple):
+class StandardScalerState(NamedTuple):
     count: Floats  # type: ignore[assignment]
     mean: Floats
     variance: Floats
@@ -36,7 +36,7 @@ class Model(NamedTuple):
 
 
 @helper
-def _scale(m: Model, slot: int, rows: Rows, row: int, out: Out) -> None:
+def _scale(m: StandardScalerState, slot: int, rows: Rows, row: int, out: Out) -> None:
     values, counts, means, variances = (
         rows.values[row],
         m.count[slot],
@@ -53,7 +53,7 @@ def _scale(m: Model, slot: int, rows: Rows, row: int, out: Out) -> None:
 
 
 @helper
-def _learn(m: Model, slot: int, rows: Rows, row: int) -> None:
+def _learn(m: StandardScalerState, slot: int, rows: Rows, row: int) -> None:
     learn_moments(m, slot, rows.bounded, row, m.memory)
 
 
@@ -69,7 +69,7 @@ class StandardScaler(Transformer):
 
     def prepare(self) -> None:
         self.declare(
-            Model,
+            StandardScalerState,
             **moment_arrays(self.width),
             with_mean=self.options.with_mean,
             with_std=self.options.with_std,

@@ -7,12 +7,12 @@ from onad_cli.numerics.jit import helper
 from onad_cli.numerics.keyed import amounts, counts, floats
 from onad_cli.numerics.tally import count_word, entry_of, tally_arrays, tally_size
 from onad_cli.stages.balance import Balance, enqueue
+from onad_cli.stages.options import Capacity
 from onad_cli.stages.stage import Mode, WordRows, row_kernel
 from onad_cli.stages.transformer import LearnerOptions, Out, Transformer
-from onad_cli.transformers.frequency_encoder import Capacity
 
 
-class Model(NamedTuple):
+class TargetEncoderState(NamedTuple):
     hashes: Ints
     weights: Floats
     means: Floats
@@ -24,7 +24,9 @@ class Model(NamedTuple):
 
 
 @helper
-def _from_queues(m: Model, slot: int, column: int, word: int) -> tuple[float, float, float]:
+def _from_queues(
+    m: TargetEncoderState, slot: int, column: int, word: int
+) -> tuple[float, float, float]:
     """The category's weight and mean label, and the overall mean, were both queues as long."""
     normal = min(m.queued[slot, column, 0], m.queues.shape[3])
     anomalous = min(m.queued[slot, column, 1], m.queues.shape[3])
@@ -39,7 +41,7 @@ def _from_queues(m: Model, slot: int, column: int, word: int) -> tuple[float, fl
 
 
 @helper
-def _encode(m: Model, slot: int, rows: WordRows, row: int, out: Out) -> None:
+def _encode(m: TargetEncoderState, slot: int, rows: WordRows, row: int, out: Out) -> None:
     column, value = rows.column, math.nan
     if rows.first[row] < rows.stop[row] and m.total[slot, column]:
         word = rows.hashes[rows.first[row]]
@@ -54,7 +56,7 @@ def _encode(m: Model, slot: int, rows: WordRows, row: int, out: Out) -> None:
 
 
 @helper
-def _learn(m: Model, slot: int, rows: WordRows, row: int) -> None:
+def _learn(m: TargetEncoderState, slot: int, rows: WordRows, row: int) -> None:
     column, label = rows.column, rows.label[row]
     if not abs(label) < 1e100:
         return
@@ -95,7 +97,7 @@ class TargetEncoder(Transformer):
         columns, balance = len(self.taken), self.options.balance
         capacity = 1 if balance else self.options.max_categories
         self.declare(
-            Model,
+            TargetEncoderState,
             **tally_arrays(columns, capacity),
             means=floats(columns, tally_size(capacity)),
             total=amounts(columns),

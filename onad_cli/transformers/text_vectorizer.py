@@ -1,8 +1,8 @@
 from typing import Annotated
 
 from onad_cli.config.values import Names, doc
-from onad_cli.numerics.tokens import Tokenizing
-from onad_cli.stages.stage import Lesson
+from onad_cli.core.tokens import Tokenizing
+from onad_cli.stages.stage import TrainingSet
 from onad_cli.transformers.tfidf import Tfidf, TfidfOptions
 from onad_cli.transformers.tokenize import Gram
 
@@ -33,8 +33,8 @@ class TextVectorizer(Tfidf):
             self.varying_names = self.names_grow = False
             self.produce(self.derived(f"={term}" for term in self._terms))
 
-    def choose_words(self, lesson: Lesson) -> None:
+    def choose_words(self, training: TrainingSet) -> None:
         if not self._terms:
-            super().choose_words(lesson)
+            super().choose_words(training)
         for column in range(len(self.taken) if self._terms else 0):
-            self.assign(lesson.slots, column, self._terms)
+            self.assign(training.slots, column, self._terms)

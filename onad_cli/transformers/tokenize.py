@@ -2,11 +2,11 @@ from typing import Annotated
 
 import numpy as np
 
-from onad_cli.batch import Batch
 from onad_cli.config.values import doc
-from onad_cli.numerics.tokens import Tokenizing, tokenize
+from onad_cli.core.batch import Batch
+from onad_cli.core.tokens import Tokenizing, tokenize
 from onad_cli.stages.stage import Rows
-from onad_cli.stages.transformer import Made, Transformer, TransformerOptions
+from onad_cli.stages.transformer import NewColumns, Transformer, TransformerOptions
 
 Gram = Annotated[int, doc("Also make runs of up to this many words.", ge=1, le=8)]
 MaskDigits = Annotated[bool, doc("Write each run of digits as #.")]
@@ -28,6 +28,6 @@ class Tokenize(Transformer):
         self.tokenizing = Tokenizing(1, options.ngrams, options.mask_digits, options.mask_ids)
         self.produce(self.derived([""], "tokens"))
 
-    def compute(self, batch: Batch, rows: Rows) -> Made:
+    def compute(self, batch: Batch, rows: Rows) -> NewColumns:
         tokens = {c.name: tokenize(batch.texts[c.name], self.tokenizing) for c in self.taken}
-        return Made(np.empty((len(batch), 0)), tokens=tokens)
+        return NewColumns(np.empty((len(batch), 0)), tokens=tokens)

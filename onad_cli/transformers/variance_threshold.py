@@ -9,7 +9,7 @@ from onad_cli.stages.stage import Rows, row_kernel
 from onad_cli.stages.transformer import LearnerOptions, Out, Transformer
 
 
-class Model(NamedTuple):
+class VarianceThresholdState(NamedTuple):
     count: Floats  # type: ignore[assignment]
     mean: Floats
     variance: Floats
@@ -17,7 +17,7 @@ class Model(NamedTuple):
 
 
 @helper
-def _mask(m: Model, slot: int, rows: Rows, row: int, out: Out) -> None:
+def _mask(m: VarianceThresholdState, slot: int, rows: Rows, row: int, out: Out) -> None:
     for column in range(rows.values.shape[1]):
         is_kept = unbiased(m, slot, column) > m.threshold
         out.values[row, column] = rows.values[row, column] if is_kept else math.nan
@@ -25,7 +25,7 @@ def _mask(m: Model, slot: int, rows: Rows, row: int, out: Out) -> None:
 
 
 @helper
-def _learn(m: Model, slot: int, rows: Rows, row: int) -> None:
+def _learn(m: VarianceThresholdState, slot: int, rows: Rows, row: int) -> None:
     learn_moments(m, slot, rows.bounded, row, math.inf)
 
 
@@ -43,7 +43,9 @@ class VarianceThreshold(Transformer):
     kernel = row_kernel(_mask, _learn)
 
     def prepare(self) -> None:
-        self.declare(Model, **moment_arrays(self.width), threshold=self.options.threshold)
+        self.declare(
+            VarianceThresholdState, **moment_arrays(self.width), threshold=self.options.threshold
+        )
 
     def summary(self, slot: int) -> dict[str, dict[str, Any]]:
         figures = moment_figures(self.model, slot, with_n_minus_1=True)

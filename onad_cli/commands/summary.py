@@ -1,0 +1,46 @@
+"""The closing summary of a run."""
+
+import heapq
+from collections import Counter
+
+import numpy as np
+
+from onad_cli.config.settings import Input
+from onad_cli.formats.writer import why_text
+from onad_cli.report.tables import console, table
+from onad_cli.run.loop import Scored
+
+_MOST_INCIDENTS = 5
+
+
+class Summary:
+    def __init__(self, counters: Counter[str]) -> None:
+        self._counters, self._before = counters, counters.copy()
+        self._incidents: list[tuple[float, float, str, str]] = []
+
+    def note(self, scored: Scored, settings: Input) -> None:
+        records, results = scored
+        alerts = np.flatnonzero(results.alert)
+        for row in alerts[np.argsort(results.p[alerts])[:_MOST_INCIDENTS]].tolist():
+            names = [name for name in (settings.time, *settings.group_by) if name]
+            place = " ".join(records.text(name)[row] for name in names).strip()
+            rank = -float(np.nan_to_num(results.p[row])), float(results.score[row])
+            where = place or f"line {records.lines[row]}"
+            self._incidents.append((*rank, where, why_text(results.why[row])))
+        self._incidents = heapq.nlargest(_MOST_INCIDENTS, self._incidents)
+
+    def print(self, seconds: float) -> None:
+        counts = self._counters - self._before
+        names = [
+            "records",
+            "anomalies",
+            "alerts",
+            *(n for n in ("bad_records", "drifts") if counts[n]),
+        ]
+        totals = ", ".join(f"{counts[name]:,} {name.replace('_', ' ')}" for name in names)
+        screen = console(stderr=True)
+        speed = f"{seconds:.1f} s ({counts['records'] / seconds:,.0f} records/s)"
+        screen.print(f"{totals} in {speed}", style="bold")
+        if self._incidents:
+            rows = [(where, -p, why) for p, _, where, why in self._incidents]
+            screen.print(table(("top incidents", "p", "why"), rows))

@@ -1,0 +1,86 @@
+"""The rows that move through a pipeline, and the description of their columns."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from onad_cli.core.text import Text, Words
+from onad_cli.numerics.arrays import Array, Flags, Floats, Ints, Selection
+
+Kind = Literal["number", "category", "text", "tokens"]
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind
+    sources: tuple[str, ...]
+    """The input fields that it was computed from."""
+
+
+def numeric(columns: Iterable[Column]) -> list[Column]:
+    return [column for column in columns if column.kind == "number"]
+
+
+def by_name(column: Column) -> list[str]:
+    """A sort key under which `x2` comes before `x10`."""
+    return [re.sub(r"\d+", lambda digits: digits[0].zfill(12), column.name.casefold()), column.name]
+
+
+@dataclass(slots=True)
+class Batch:
+    """Arrays with one entry for each row. NaN stands for a missing number, time or label."""
+
+    values: Floats
+    """The number columns, in order."""
+    time: Floats
+    label: Floats
+    slot: Ints
+    """Where each row's key keeps its state."""
+    active: Flags
+    """False for a row that a stage has set aside: it is neither scored nor learned."""
+    texts: dict[str, Text] = field(default_factory=dict)
+    tokens: dict[str, Words] = field(default_factory=dict)
+    keys: tuple[Text, ...] = ()
+    ahead: Floats | None = None
+    """For each missing number, the value and the position of the key's next one."""
+    names: Array | None = None
+    """What each number is called, where that differs by row. None hides a cell."""
+    notes: Floats | None = None
+    """What the last stage needs to trace its output back to `parent`, its input."""
+    parent: "Batch | None" = None
+
+    @classmethod
+    def of(cls, values: Floats) -> "Batch":
+        rows = len(values)
+        nothing = np.full(rows, np.nan)
+        return cls(values, nothing, nothing, np.zeros(rows, np.int64), np.ones(rows, np.bool_))
+
+    def __len__(self) -> int:
+        return len(self.slot)
+
+    def take(self, rows: Selection) -> "Batch":
+        def part(array: Array | None) -> Array | None:
+            return None if array is None else array[rows]
+
+        return Batch(
+            self.values[rows],
+            self.time[rows],
+            self.label[rows],
+            self.slot[rows],
+            self.active[rows],
+            {name: text.take(rows) for name, text in self.texts.items()},
+            {name: words.take(rows) for name, words in self.tokens.items()},
+            tuple(key.take(rows) for key in self.keys),
+            part(self.ahead),
+            part(self.names),
+        )
+
+    def where(self, chosen: Flags) -> "Batch":
+        return self if chosen.all() else self.take(np.flatnonzero(chosen))
+
+    def in_slots(self, slot: Ints) -> "Batch":
+        return replace(self, slot=slot, keys=())

@@ -1,0 +1,38 @@
+"""What a pipeline says of each row."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from onad_cli.core.batch import Batch
+from onad_cli.numerics.arrays import Flags, Floats, Ints
+
+Reason = dict[str, Any]
+MOST_REASONS = 3
+
+
+@dataclass(slots=True)
+class Results:
+    """An entry for each row. Score and p are NaN where a row was not scored."""
+
+    score: Floats
+    p: Floats
+    anomaly: Flags
+    alert: Flags
+    drift: Flags
+    why: dict[int, list[Reason]] = field(default_factory=dict)
+    features: list[tuple[Ints, Batch]] = field(default_factory=list)
+    """If asked for: rows, and their columns as the detector saw them."""
+    unknown_keys: int = 0
+
+    def rows(self, only: str | None) -> Ints:
+        """All rows, or those of the `anomalies` or the `alerts`."""
+        if only is None:
+            return np.arange(len(self.score))
+        return np.flatnonzero(self.alert if only == "alerts" else self.anomaly)
+
+    @classmethod
+    def unscored(cls, rows: int) -> "Results":
+        flags = (np.zeros(rows, np.bool_) for _ in range(3))
+        return cls(np.full(rows, np.nan), np.full(rows, np.nan), *flags)  # type: ignore[arg-type]

@@ -1,0 +1,1 @@
+"""A batch in, results out. It knows no file, flag or terminal."""

@@ -1,0 +1,220 @@
+"""Stages in a row: a batch in, results out. It knows no file, flag or terminal."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import compress
+
+import numpy as np
+
+from onad_cli.alerting.explanation import Explainer, Relevance
+from onad_cli.alerting.incidents import Incidents
+from onad_cli.config.settings import Config
+from onad_cli.core.batch import Batch, numeric
+from onad_cli.core.errors import UsageError, suggest
+from onad_cli.core.limits import WARM_UP
+from onad_cli.core.names import matching
+from onad_cli.core.results import Results
+from onad_cli.engine.idle import IDLE
+from onad_cli.engine.keys import UNKNOWN, Keys
+from onad_cli.engine.warm_up import WarmUp
+from onad_cli.numerics import lanes
+from onad_cli.numerics.arrays import Flags, Ints
+from onad_cli.numerics.counting import count_up
+from onad_cli.numerics.jit import Kernel
+from onad_cli.numerics.keyed import Keyed
+from onad_cli.stages.chain import Chain
+from onad_cli.stages.columns import context_of, input_columns
+from onad_cli.stages.detector import learnable
+from onad_cli.stages.stage import FROZEN, LIVE, Mode, Stage, TrainingSet
+from onad_cli.stages.transformer import Transformer
+
+_BATCH_CELLS = 400_000
+_MOST_UNSETTLED = 256
+_THREADED_SECONDS = 0.004
+_TRAINING = Mode(transformers_learn=False)
+
+
+class Pipeline(Keyed):
+    """Built from a resolved config. Without `scores`, it only transforms."""
+
+    def __init__(self, config: Config, scores: bool = True) -> None:
+        super().__init__()
+        self.columns = input_columns(config.input)
+        detector = config.detector if scores else IDLE
+        self.chain = Chain(config.transformers, detector, self.columns, context_of(config.input))
+        self.stages = [owner for _, owner in self.chain.walk() if isinstance(owner, Stage)]
+        self.lookahead = next((t for t in self.chain.transformers[:1] if t.lookahead), None)
+        for stage in self.stages:
+            if isinstance(stage, Transformer) and stage.lookahead and stage is not self.lookahead:
+                raise stage.error("backward and linear must come first among the transformers")
+        self._warms_up = scores or any(stage.learns for stage in self.chain.transformers)
+        self.keys = self.adopt("keys", Keys(self, len(config.input.group_by)))
+        self.warm_up = self.adopt("warm_up", WarmUp(self.columns, self.lookahead is not None))
+        self.parts |= self.chain.parts
+        self._explainer = self.adopt("explanation", Explainer(self.columns, self.chain))
+        self._incidents = self.adopt("incidents", Incidents())
+        self._row_seconds = 0.0
+        self._drift = None
+        if config.drift:
+            from onad_cli.alerting.drift import DriftWatch
+
+            self._drift = self.adopt("drift", DriftWatch(config.drift, self.columns))
+        widest = max(len(numeric(stage.inputs)) for stage in self.stages)
+        self.batch_rows = max(WARM_UP, _BATCH_CELLS // max(widest, 4))
+        self.reconfigure(config)
+        self.keys.open(0 if self.keys.grouped else 1)
+        self.keys.index()
+
+    @property
+    def uses_time(self) -> bool:
+        return bool(self.threshold.cooldown.unit) or any(s.uses_time for s in self.stages)
+
+    @property
+    def uses_label(self) -> bool:
+        return any(stage.uses_label for stage in self.stages)
+
+    def reconfigure(self, config: Config) -> None:
+        """Take the threshold and the limits of a config whose model settings are the same."""
+        settings, threshold, limits = config.input, config.threshold, config.limits
+        if threshold.cooldown.unit and not settings.time:
+            raise UsageError("a cooldown in time needs a time field: name it with --time")
+        if threshold.density and config.detector.name != "gaussian":
+            raise UsageError("threshold.density needs the gaussian detector: use threshold.score")
+        for pattern in threshold.fields:
+            if not matching(pattern, settings.features):
+                hint = suggest(pattern, settings.features, "features")
+                raise UsageError(f"threshold.fields: no feature matches '{pattern}' {hint}")
+        most = min(limits.keys, int(limits.memory.scaled) // self.bytes_per_key())
+        if not most:
+            needed, limit = self.bytes_per_key() >> 20, limits.memory.plain()
+            way = "use smaller stages, or raise limits.memory"
+            raise UsageError(f"one model needs {needed:,} MB, over the limit of {limit}: {way}")
+        self.config, self.threshold, self.keys.most = config, threshold, most
+        self._relevance = Relevance(threshold, settings.features)
+
+    def process(self, batch: Batch, frozen: bool = False, features: bool = False) -> Results:
+        """Score each row, then learn it unless `frozen`."""
+        mode = FROZEN if frozen else LIVE
+        mode = replace(mode, naming=True) if features else mode
+        results = Results.unscored(len(batch))
+        for offset, segment in self.keys.segments(batch, admit=not frozen):
+            rows = offset + np.arange(len(segment))
+            while len(rows):
+                if frozen:
+                    ready = self.warm_up.records[segment.slot] >= WARM_UP
+                    ready &= segment.slot != UNKNOWN
+                    results.unknown_keys += len(ready) - int(ready.sum())
+                else:
+                    ready = self._warm_up(segment)
+                if ready.any():
+                    self._score_in_lanes(segment.where(ready), rows[ready], mode, results)
+                if frozen or not (self._drift and self._drift.resets):
+                    break
+                again = self._restart_drifted(segment, rows, results)
+                segment, rows = segment.where(again), rows[again]
+        return results
+
+    def _warm_up(self, batch: Batch) -> Flags:
+        """Hold early rows, train the keys that now have enough, and say which rows to score."""
+        if not self._warms_up:
+            return batch.active
+        age = self.warm_up.admit(batch)
+        complete, step = batch.slot[age == WARM_UP - 1], self.batch_rows // WARM_UP
+        for first in range(0, len(complete), step):
+            slots = complete[first : first + step]
+            held = [self.warm_up.release(slots)]
+            training = TrainingSet(held.__iter__, slots, replace(_TRAINING, warming=True))
+            self._train(training, np.full(slots.max() + 1, WARM_UP // 3))
+        return age >= WARM_UP
+
+    def _train(self, training: TrainingSet, unsettled: Ints) -> None:
+        """The detector scores each row before it learns it, and those scores calibrate it."""
+        self.chain.train(training)
+        self.chain.rewind(training.slots)
+        seen = np.zeros_like(unsettled)
+        for batch in training.batches():
+            settled = count_up(seen, batch.slot, batch.active) >= unsettled[batch.slot]
+            mode = replace(training.mode, settled=settled)
+            calibrated = self.chain.detect(batch, mode)
+            nothing = np.zeros(len(batch), np.bool_)
+            self._explainer.reasons(batch, calibrated, nothing, learnable(batch, mode), mode)
+        self.chain.finish(training)
+
+    def _score_in_lanes(self, batch: Batch, rows: Ints, mode: Mode, results: Results) -> None:
+        """Keys are independent, so slow work is spread over the cores by key."""
+        started = time.perf_counter() - Kernel.first_call_seconds
+        count = min(lanes.COUNT, len(self.keys))
+        if count < 2 or mode.naming or len(batch) * self._row_seconds < _THREADED_SECONDS:
+            self._score(batch, rows, mode, results)
+        else:
+            # Runs of slots, so that two threads seldom write to the same cache line.
+            lane = batch.slot * count // len(self.keys)
+            parts = filter(len, (np.flatnonzero(lane == each) for each in range(count)))
+            jobs = [
+                partial(self._score, batch.take(part), rows[part], mode, results) for part in parts
+            ]
+            lanes.run(jobs, own_scratch=True)
+        self._row_seconds = (time.perf_counter() - Kernel.first_call_seconds - started) / len(batch)
+
+    def _score(self, batch: Batch, rows: Ints, mode: Mode, results: Results) -> None:
+        calibrated = self.chain.detect(batch, mode)
+        score, cut = calibrated.detection.score, self.threshold.cut
+        anomaly = calibrated.p < self.threshold.rate if cut is None else score > cut
+        reasons = self._explainer.reasons(batch, calibrated, anomaly, learnable(batch, mode), mode)
+        if reasons:
+            flagged = np.flatnonzero(anomaly)
+            if self._relevance.is_active:
+                anomaly[flagged] = relevant = list(map(self._relevance.counts, reasons))
+                flagged, reasons = flagged[relevant], list(compress(reasons, relevant))
+            results.why.update(zip(rows[flagged].tolist(), reasons, strict=True))
+        places = slice(None) if len(rows) == len(results.score) else rows
+        results.score[places], results.p[places], results.anomaly[places] = (
+            score,
+            calibrated.p,
+            anomaly,
+        )
+        results.alert[places] = self._incidents.alerts(batch, anomaly, self.threshold)
+        if self._drift:
+            results.drift[rows] = self._drift.changes(batch, calibrated.p)
+        if mode.naming:
+            results.features.append((rows, calibrated.detection.batch))
+
+    def _restart_drifted(self, batch: Batch, rows: Ints, results: Results) -> Flags:
+        """Reset each key at its first change, and take back the results of its later rows."""
+        changed = results.drift[rows]
+        later = count_up(np.zeros_like(self.warm_up.records), batch.slot, changed) > 0
+        for part in self.parts.values():
+            if part is not self.keys and changed.any():
+                part.reset(np.unique(batch.slot[changed]))
+        undone = rows[later]
+        results.score[undone] = results.p[undone] = np.nan
+        results.anomaly[undone] = results.alert[undone] = results.drift[undone] = False
+        for row in results.why.keys() & set(undone.tolist()):
+            del results.why[row]
+        if results.features and len(undone):
+            their_rows, features = results.features.pop()
+            stay = ~np.isin(their_rows, undone)
+            results.features.append((their_rows[stay], features.where(stay)))
+        return later
+
+    def fit(self, batches: Callable[[], Iterator[Batch]]) -> None:
+        """Train a new pipeline on a whole data set, which `batches` can read again and again."""
+        for batch in batches():
+            for _, segment in self.keys.segments(batch, admit=True):
+                count_up(self.warm_up.records, segment.slot, segment.active)
+            if self.keys.take_evictions():
+                way = "raise limits.keys or limits.memory"
+                raise UsageError(f"more keys than the limit of {self.keys.most:,}: {way}")
+
+        def in_slots() -> Iterator[Batch]:
+            return (rows for batch in batches() for _, rows in self.keys.segments(batch, False))
+
+        slots, records = np.arange(len(self.keys)), self.warm_up.records
+        training = TrainingSet(in_slots, slots, replace(_TRAINING, fitting=True))
+        self._train(training, np.minimum(records // 3, _MOST_UNSETTLED))
+        # What the model is run on next need not follow on from the training data.
+        for _, owner in self.chain.walk():
+            owner.clear(slots, only_history=True)
+        records[slots] += WARM_UP

@@ -1,0 +1,94 @@
+"""What each field holds, counted over some records."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from onad_cli.config.settings import Input
+from onad_cli.core.errors import OnadError
+from onad_cli.core.limits import COLUMNS, WARM_UP
+from onad_cli.fields.decoder import Problem, time_problems
+from onad_cli.formats.numbers import AMBIGUOUS, MISSING, UNREADABLE
+from onad_cli.formats.records import Records
+from onad_cli.formats.times import TIME, parse_times
+from onad_cli.numerics.arrays import Bytes, Floats
+
+_SAMPLED_TEXTS = 2000
+Content = Literal["nothing", "number", "time", "category", "text"]
+
+
+@dataclass
+class Tally:
+    numbers: int = 0
+    times: int = 0
+    others: int = 0
+    all_whole: bool = True
+    counts_up: bool = True
+    last: float | None = None
+    sample: list[str] = field(default_factory=list)
+    """The first cells that are not numbers."""
+    time_problem: Problem | None = None
+
+    @property
+    def content(self) -> Content:
+        if self.times > max(self.numbers, self.others):
+            return "time"
+        if self.numbers >= self.others:
+            return "number" if self.numbers else "nothing"
+        is_prose = sum(cell.count(" ") >= 2 for cell in self.sample) * 2 > len(self.sample)
+        return "text" if is_prose or self.is_unique else "category"
+
+    @property
+    def is_unique(self) -> bool:
+        return len(self.sample) >= 10 and len(set(self.sample)) > 0.95 * len(self.sample)
+
+    @property
+    def is_counter(self) -> bool:
+        return self.counts_up and self.numbers >= WARM_UP
+
+
+class Census:
+    def __init__(self, settings: Input) -> None:
+        self._settings = settings
+        self.fields: dict[str, Tally] = {}
+        self.records = 0
+        self.has_fixed_fields = False
+
+    def add(self, records: Records) -> None:
+        self.has_fixed_fields |= records.has_fixed_fields
+        names = list(dict.fromkeys(records.fields))
+        if len(self.fields.keys() | names) > COLUMNS:
+            raise OnadError(f"{records.origin.source}: more fields than the limit of {COLUMNS:,}")
+        values, status = records.numbers(names)
+        for column, name in enumerate(names):
+            tally = self.fields.setdefault(name, Tally())
+            self._count(tally, records, name, values[:, column], status[:, column])
+        self.records += len(records)
+
+    def _count(
+        self, tally: Tally, records: Records, name: str, values: Floats, status: Bytes
+    ) -> None:
+        numbers = values[status < MISSING]
+        tally.numbers += len(numbers) + int((status == AMBIGUOUS).sum())
+        if len(numbers) and tally.all_whole:
+            tally.all_whole = bool((numbers == np.round(numbers)).all())
+            run = numbers if tally.last is None else np.append(tally.last, numbers)
+            tally.counts_up &= tally.all_whole and bool((run[1:] - 1 == run[:-1]).all())
+            tally.last = float(numbers[-1])
+        if not len(rows := np.flatnonzero(status == UNREADABLE)):
+            return
+        if len(tally.sample) >= _SAMPLED_TEXTS and tally.content != "number":
+            tally.times += len(rows) * (tally.content == "time")
+            tally.others += len(rows) * (tally.content != "time")
+            return
+        text = records.text(name).take(rows)
+        kinds = parse_times(text, self._settings.time_format, None)[1]
+        is_time = (kinds == TIME) | (kinds == AMBIGUOUS)
+        tally.times += int(is_time.sum())
+        tally.others += int((~is_time).sum())
+        tally.sample += text.take(slice(0, _SAMPLED_TEXTS - len(tally.sample))).strings()
+        by_row = np.full(len(records), TIME, np.uint8)
+        by_row[rows] = kinds
+        problems = time_problems(records, name, by_row)
+        tally.time_problem = tally.time_problem or (problems[-1] if problems else None)

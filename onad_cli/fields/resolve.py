@@ -1,0 +1,195 @@
+"""Filling in what a config leaves open, from a census of the data."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import asdict, replace
+
+from onad_cli.config.registry import Choice
+from onad_cli.config.settings import Config, Input
+from onad_cli.config.values import Names, Options, Value
+from onad_cli.core.batch import Kind
+from onad_cli.core.errors import UsageError, listing, nearest, suggest
+from onad_cli.core.names import find_field, is_glob, matching
+from onad_cli.fields import field_names
+from onad_cli.fields.census import Census, Tally
+from onad_cli.stages.chain import build_transformers
+from onad_cli.stages.columns import context_of, input_columns
+
+
+def resolve(config: Config, census: Census, scores: bool = True) -> Config:
+    """A config that names every field. Without `scores`, the detector need not fit the columns."""
+    settings = _with_roles(config.input, census)
+    named = _named_by_stages([*config.transformers, config.detector], census)
+    kinds = _feature_kinds(settings, census, named)
+    settings = _with_features(settings, kinds)
+    columns = input_columns(settings)
+    transformers = build_transformers(config.transformers, columns, context_of(settings))
+    columns = transformers[-1].outputs if transformers else columns
+    detector = config.detector
+    try:
+        detector = detector.stage.resolve(detector, columns, context_of(settings))
+        used = detector.stage(detector.options, columns, context_of(settings)).sources()
+    except UsageError:
+        if scores:
+            raise
+        used = set()
+    used |= {name for stage in transformers for name in stage.sources()}
+    used |= {name for name, kind in kinds.items() if kind == "number"}
+    for name in config.input.features:
+        if scores and name in kinds and name not in used and name not in named:
+            way = "add one_hot or tokenize to the transformers, or leave it out"
+            raise UsageError(f"feature '{name}' holds text, which no stage takes: {way}")
+    if scores or config.input.features:
+        kinds = {name: kind for name, kind in kinds.items() if name in used or not scores}
+    elif used:
+        kinds = {name: kind for name, kind in kinds.items() if name in used}
+    return replace(config, input=_with_features(settings, kinds), detector=detector)
+
+
+def _with_features(settings: Input, kinds: dict[str, Kind]) -> Input:
+    return replace(
+        settings,
+        features=Names(kinds),
+        categories=Names(name for name in kinds if kinds[name] == "category"),
+        text=Names(name for name in kinds if kinds[name] == "text"),
+    )
+
+
+def missing_field(name: str, role: str, fields: list[str]) -> UsageError:
+    return UsageError(
+        f"{role} '{name}' is not in the input {suggest(name, fields, 'fields found')}"
+    )
+
+
+def _with_roles(settings: Input, census: Census) -> Input:
+    fields = list(census.fields)
+
+    def found(name: str, role: str) -> str:
+        if (actual := find_field(name, fields)) is None:
+            raise missing_field(name, role, fields)
+        return actual
+
+    time = found(settings.time, "time field") if settings.time else likely_time(census)
+    tally = census.fields[time] if time and settings.time else Tally()
+    if (problem := tally.time_problem) and (
+        problem.is_ambiguous or not tally.times + tally.numbers
+    ):
+        raise UsageError(str(problem))
+    # Labels are often absent from the records that a model is later run on.
+    label = settings.label and (find_field(settings.label, fields) or settings.label)
+    group_by = Names(found(name, "group_by field") for name in settings.group_by)
+    return replace(settings, time=time, label=label, group_by=group_by)
+
+
+def likely_time(census: Census) -> str | None:
+    def likelihood(name: str) -> int:
+        content = census.fields[name].content
+        is_named = field_names.is_time(name) and content in ("time", "number")
+        return 2 * (content == "time") + is_named
+
+    best = max(census.fields, key=likelihood, default=None)
+    return best if best and likelihood(best) else None
+
+
+def _choices_within(value: Any) -> Iterator[Choice]:
+    if isinstance(value, Choice):
+        yield value
+        yield from _choices_within(value.options)
+    elif isinstance(value, Value) and hasattr(value, "options"):
+        yield from _choices_within(value.options)
+    elif isinstance(value, Options):
+        yield from _choices_within(list(asdict(value).values()))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _choices_within(item)
+
+
+def _named_by_stages(choices: list[Choice], census: Census) -> dict[str, Kind | None]:
+    """Fields that a stage names outright. Whole numbers become categories for a stage on those."""
+    named: dict[str, Kind | None] = {}
+    for choice in _choices_within(choices):
+        for pattern in choice.stage.patterns(choice.options):
+            name = find_field(pattern, list(census.fields))
+            if name and named.get(name) is None:
+                tally = census.fields[name]
+                is_code = tally.content in ("number", "nothing") and tally.all_whole
+                named[name] = "category" if is_code and "number" not in choice.stage.takes else None
+    return named
+
+
+def _kind(tally: Tally) -> Kind:
+    kinds: dict[str, Kind] = {"category": "category", "text": "text", "time": "text"}
+    return kinds.get(tally.content, "number")
+
+
+def _is_feature(name: str, tally: Tally, census: Census) -> bool:
+    """The rule for fields that nothing names."""
+    has_words = tally.others and not all(re.search(r"\d:\d|^\S*$", cell) for cell in tally.sample)
+    is_misnamed = has_words and field_names.is_time(name)
+    if (field_names.is_bookkeeping(name) and not is_misnamed) or tally.content in (
+        "time",
+        "nothing",
+    ):
+        return False
+    if tally.content == "text":
+        return any(" " in cell for cell in tally.sample) or len(census.fields) == 1
+    return not tally.is_counter
+
+
+def _feature_kinds(
+    settings: Input, census: Census, named: dict[str, Kind | None]
+) -> dict[str, Kind]:
+    fields = list(census.fields)
+    roles = {settings.time, settings.label, *settings.group_by}
+    forced: dict[str, Kind] = {name: kind for name, kind in named.items() if kind}
+    for kind, patterns in (("category", settings.categories), ("text", settings.text)):
+        for pattern in patterns:
+            forced |= dict.fromkeys(_expand(pattern, "field", census, set()), kind)  # type: ignore[arg-type]
+    if settings.features:
+        chosen: list[str] = []
+        spoken_for = {m for pattern in settings.features for m in matching(pattern, fields)}
+        for pattern in settings.features:
+            names = _expand(pattern, "feature", census, spoken_for)
+            if settings.label in names and not is_glob(pattern):
+                raise UsageError(f"'{settings.label}' is the label, so it cannot be a feature")
+            chosen += [name for name in names if name not in roles or not is_glob(pattern)]
+    else:
+        wanted = (named.keys() | forced.keys()) - {settings.label}
+        chosen = [
+            name
+            for name, tally in census.fields.items()
+            if name in wanted or (name not in roles and _is_feature(name, tally, census))
+        ]
+    ignored = {name for pattern in settings.ignore for name in matching(pattern, fields)}
+    for pattern in settings.ignore:
+        if census.has_fixed_fields and not matching(pattern, fields) and nearest(pattern, chosen):
+            raise missing_field(pattern, "ignored field", fields)
+    kinds = {
+        name: forced.get(name) or _kind(census.fields.get(name, Tally()))
+        for name in chosen
+        if name not in ignored
+    }
+    if not any(
+        name in census.fields and census.fields[name].content != "nothing" for name in kinds
+    ):
+        way = "name some with --features, or for plain log lines use --format lines"
+        raise UsageError(f"no usable feature among the fields found ({listing(fields)}): {way}")
+    return kinds
+
+
+def _expand(pattern: str, role: str, census: Census, spoken_for: set[str]) -> list[str]:
+    """The fields that a pattern means. In JSON, one that is not a typo may still turn up later."""
+    fields = list(census.fields)
+    if names := matching(pattern, fields):
+        return names
+    is_typo = nearest(pattern, [name for name in fields if name not in spoken_for])
+    if (
+        census.has_fixed_fields
+        or is_glob(pattern)
+        or is_typo
+        or (role == "feature" and not spoken_for)
+    ):
+        raise missing_field(pattern, role, fields)
+    return [pattern]

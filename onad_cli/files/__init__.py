@@ -1,0 +1,1 @@
+"""Bytes from and to the disk: sources, rotation, sinks and the journal."""

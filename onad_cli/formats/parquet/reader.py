@@ -1,0 +1,48 @@
+"""Parquet input, and any other Arrow table."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+
+from onad_cli.core.errors import OnadError
+from onad_cli.core.limits import BATCH_BYTES
+from onad_cli.core.text import Text
+from onad_cli.formats.arrow_columns import ArrowColumns, json_column
+from onad_cli.formats.columnar import ColumnRecords
+from onad_cli.formats.records import Position, spanless
+from onad_cli.formats.rows import json_rows
+
+
+@dataclass(kw_only=True)
+class TableRecords(ColumnRecords):
+    format = "parquet"
+
+    whole: Any
+
+    @property
+    def table(self) -> Any:
+        return self.whole.slice(self.first_row, len(self))
+
+    def as_json(self) -> Text:
+        table = self.table
+        return json_rows(table.column_names, list(map(json_column, table.columns)), len(self))
+
+
+def table_records(table: Any, source: str, line: int = 1) -> TableRecords:
+    place = spanless(Position(source, line=line), table.num_rows)
+    return TableRecords(columns=ArrowColumns(table), whole=table, **place)
+
+
+def read_parquet(file: BinaryIO, source: str) -> Iterator[TableRecords]:
+    from pyarrow import parquet
+
+    try:
+        reader = parquet.ParquetFile(file, pre_buffer=False)
+        rows, line = max(512, BATCH_BYTES // (16 * max(reader.metadata.num_columns, 4))), 1
+        for batch in reader.iter_batches(rows, use_threads=False):
+            yield table_records(pa.Table.from_batches([batch]), source, line)
+            line += batch.num_rows
+    except (pa.ArrowException, OSError) as error:
+        raise OnadError(f"cannot read {source} as Parquet: {str(error).splitlines()[0]}") from None

@@ -1,0 +1,81 @@
+"""Scored records as an aligned table, for a person. Columns only ever grow wider."""
+
+import os
+import shutil
+
+from rich.cells import cell_len, set_cell_size
+
+from onad_cli.core.errors import printable
+from onad_cli.core.results import Results
+from onad_cli.formats.records import Records
+from onad_cli.formats.writer import Chunk, Style, Writer, why_text
+from onad_cli.numerics.arrays import Ints
+
+_WIDEST_CELL = 40
+_OUR_WIDTHS = (9, 8, 7)
+_ROOM_FOR_WHY = 30
+_BOLD, _RED, _YELLOW = "1", "1;31", "33"
+
+
+def _number(value: float, digits: int) -> str:
+    return f"{value:.{digits}g}" if value == value else "-"
+
+
+class TableWriter(Writer):
+    def __init__(self, style: Style) -> None:
+        super().__init__(style)
+        self._has_colour = style.is_terminal and not os.environ.get("NO_COLOR")
+        self._widths: dict[str, int] = {}
+        self._hidden = ""
+
+    def _line(self, cells: list[str], colour: str | None) -> str:
+        widths = [*self._widths.values(), *_OUR_WIDTHS]
+        parts = [
+            set_cell_size(cell, width - 1) + "\u2026"
+            if cell_len(cell) > width
+            else set_cell_size(cell, width)
+            for cell, width in zip(cells, widths, strict=False)
+        ]
+        line = "  ".join([*parts, cells[-1]]).rstrip()
+        return f"\x1b[{colour}m{line}\x1b[0m\n" if colour and self._has_colour else f"{line}\n"
+
+    def _choose_columns(self, records: Records) -> None:
+        """On a screen, as many as fit beside ours; the reason names any other that matters."""
+        room = shutil.get_terminal_size().columns - sum(_OUR_WIDTHS) - _ROOM_FOR_WHY
+        for name in records.fields:
+            width = min(
+                max(map(cell_len, [printable(name), *records.text(name).strings()])), _WIDEST_CELL
+            )
+            room -= width + 2
+            if room < 0 and self._widths and self.style.is_terminal:
+                self._hidden = f" ({len(records.fields) - len(self._widths)} more fields)"
+                return
+            self._widths[name] = width
+
+    def encode(self, records: Records, results: Results, rows: Ints) -> list[Chunk]:
+        if not len(rows):
+            return []
+        lines = []
+        if not self._widths:
+            self._choose_columns(records)
+            names = [*map(printable, self._widths), "score", "p", "", "why" + self._hidden]
+            lines.append(self._line(names, _BOLD))
+        columns = [list(map(printable, records.text(n).take(rows).strings())) for n in self._widths]
+        for name, cells in zip(self._widths, columns, strict=True):
+            self._widths[name] = max(
+                self._widths[name], min(max(map(cell_len, cells)), _WIDEST_CELL)
+            )
+        for place, row in enumerate(rows.tolist()):
+            reasons, is_alert = results.why.get(row), results.alert[row]
+            mark = (
+                "ALERT"
+                if is_alert
+                else "anomaly"
+                if reasons
+                else "drift" * bool(results.drift[row])
+            )
+            cells = [column[place] for column in columns]
+            cells += [_number(results.score[row], 4), _number(results.p[row], 2), mark]
+            colour = _RED if is_alert else _YELLOW if mark else None
+            lines.append(self._line([*cells, why_text(reasons or [])], colour))
+        return ["".join(lines).encode()]

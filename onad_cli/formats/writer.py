@@ -1,0 +1,77 @@
+"""What all writers of scored records share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from onad_cli.core.errors import UsageError, printable
+from onad_cli.core.results import MOST_REASONS, Reason, Results
+from onad_cli.formats.records import Records
+from onad_cli.numerics.arrays import Ints
+
+FIELDS = ("score", "p", "anomaly", "alert", "why")
+Chunk = bytes | memoryview
+
+
+@dataclass(frozen=True)
+class Style:
+    prefix: str = "onad_"
+    has_drift: bool = False
+    earlier: bytes = b""
+    """The start of the file that is being appended to."""
+    notify: Callable[[str], None] = lambda message: None
+    is_terminal: bool = False
+
+    @property
+    def names(self) -> list[str]:
+        return [self.prefix + name for name in (*FIELDS, *["drift"] * self.has_drift)]
+
+
+def why_text(reasons: list[Reason]) -> str:
+    def one(reason: Reason) -> str:
+        value = "missing" if reason["value"] is None else reason["value"]
+        expected = "" if reason["expected"] is None else f" (expected {reason['expected']})"
+        return f"{reason['field']}={value}{expected}"
+
+    return printable("; ".join(map(one, reasons)))
+
+
+def reasons_in(records: Records, rows: Ints, prefix: str) -> list[tuple[str, str]]:
+    """From scored records of either format: the first field that each row blames, and its text."""
+    name, parts = prefix + "why", ("field", "value", "expected")
+    if f"{name}.0.field" not in records.fields:
+        texts = records.text(name).take(rows).strings()
+        return [(text.lstrip("'").partition("=")[0], text) for text in texts]
+    columns = [
+        zip(
+            *(records.text(f"{name}.{at}.{part}").take(rows).strings() for part in parts),
+            strict=True,
+        )
+        for at in range(MOST_REASONS)
+    ]
+    result = []
+    for row in zip(*columns, strict=True):
+        reasons = [
+            {p: cell or None for p, cell in zip(parts, own, strict=True)} for own in row if own[0]
+        ]
+        result.append((row[0][0], why_text(reasons)))
+    return result
+
+
+class Writer:
+    def __init__(self, style: Style) -> None:
+        self.style = style
+        self._checked: tuple[str, ...] = ()
+
+    def encode(self, records: Records, results: Results, rows: Ints) -> list[Chunk]:
+        """The output for some rows of a block."""
+        raise NotImplementedError
+
+    def close(self) -> bytes:
+        return b""
+
+    def check_names(self, records: Records) -> None:
+        if records.fields != self._checked:
+            self._checked, ours = records.fields, set(self.style.names)
+            for name in records.fields:
+                if name in ours or name.partition(".")[0] in ours:
+                    raise UsageError(f"the input has a field '{name}': choose another --prefix")

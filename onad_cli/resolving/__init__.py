@@ -1,1 +1,0 @@
-"""Filling in what a config leaves open, from the data."""

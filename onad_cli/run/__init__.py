@@ -1,0 +1,1 @@
+"""The one loop that reads, scores and writes, and its parts."""

@@ -1,0 +1,105 @@
+"""The columns that a detector would see, written flat and by name."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import orjson
+
+from onad_cli.core.batch import Batch, Column, numeric
+from onad_cli.core.results import Results
+from onad_cli.core.text import Text
+from onad_cli.engine.pipeline import Pipeline
+from onad_cli.formats.rows import csv_cell
+from onad_cli.stages.stage import FROZEN
+
+_VOCABULARY_PLACE = "=#"
+
+
+def frozen_names(pipeline: Pipeline) -> list[str]:
+    """Every name that a frozen run can print. This moves the pipeline's recent history."""
+    slots = np.arange(len(pipeline.keys))
+    batch = Batch.of(np.full((len(slots), len(numeric(pipeline.columns))), np.nan)).in_slots(slots)
+    batch.texts = {c.name: Text.empty(len(slots)) for c in pipeline.columns if c.kind != "number"}
+    batch.ahead = np.full((len(slots), 2 * batch.values.shape[1]), np.nan)
+    names = pipeline.chain.transform(batch, replace(FROZEN, naming=True)).names
+    if names is None:
+        return [column.name for column in numeric(pipeline.chain.columns)]
+    return list(dict.fromkeys(filter(None, names.T.flat)))
+
+
+class FeatureTable:
+    """`names` are the number columns that every row has, whatever else some may have."""
+
+    def __init__(self, columns: list[Column], names: list[str] | None) -> None:
+        self._numbers = [column.name for column in numeric(columns)]
+        self._others = [column for column in columns if column.kind != "number"]
+        settled = [name for name in self._numbers if _VOCABULARY_PLACE not in name]
+        self.names = [*(settled if names is None else names), *(c.name for c in self._others)]
+
+    def rows(self, results: Results) -> list[dict[str, Any]]:
+        rows: list[dict[str, Any]] = [dict.fromkeys(self.names)] * len(results.score)
+        for places, batch in results.features:
+            for place, row in zip(places.tolist(), self._rows_of(batch), strict=True):
+                rows[place] = row
+        return rows
+
+    def _rows_of(self, batch: Batch) -> Iterator[dict[str, Any]]:
+        others = {
+            c.name: batch.tokens[c.name].lists()
+            if c.kind == "tokens"
+            else [text or None for text in batch.texts[c.name].strings()]
+            for c in self._others
+        }
+        names = [self._numbers] * len(batch) if batch.names is None else batch.names.tolist()
+        for at, (own, values) in enumerate(zip(names, batch.values.tolist(), strict=True)):
+            row: dict[Any, Any] = dict(zip(own, values, strict=True))
+            row.pop(None, None)
+            yield row | {name: cells[at] for name, cells in others.items()} if others else row
+
+    def _cells(self, results: Results) -> list[bytes] | None:
+        """All numbers as text, row after row, if that is all there is to print."""
+        if self.names != self._numbers or any(b.names is not None for _, b in results.features):
+            return None
+        values = np.full((len(results.score), len(self.names)), np.nan)
+        for places, batch in results.features:
+            values[places] = batch.values
+        return orjson.dumps(values.reshape(-1), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
+
+    def as_jsonl(self, results: Results, sparse_below: float) -> bytes:
+        """Zeros are left out of a row whose share of other values is below `sparse_below`."""
+        if not sparse_below and (cells := self._cells(results)):
+            keys = (orjson.dumps(name).replace(b"%", b"%%") + b":%b" for name in self.names)
+            return b"{%b}\n" % b",".join(keys) * len(results.score) % tuple(cells)
+        lines = []
+        for row in self.rows(results):
+            dense = (
+                {name: value for name, value in row.items() if value != 0} if sparse_below else row
+            )
+            is_sparse = len(dense) < sparse_below * len(row)
+            lines.append(
+                orjson.dumps(dense if is_sparse else row, option=orjson.OPT_APPEND_NEWLINE)
+            )
+        return b"".join(lines)
+
+    def csv_header(self, separator: str, line_end: bytes) -> bytes:
+        return separator.join(csv_cell(name, separator) for name in self.names).encode() + line_end
+
+    def as_csv(self, results: Results, separator: str, line_end: bytes) -> bytes:
+        # A line with one empty cell would read as a blank line.
+        gap = b'""' if len(self.names) == 1 else b""
+        if cells := self._cells(results):
+            line = separator.replace("%", "%%").join(["%b"] * len(self.names)).encode() + line_end
+            return (line * len(results.score) % tuple(cells)).replace(b"null", gap)
+        lines = (
+            separator.join(_cell(row.get(name), separator) for name in self.names).encode()
+            for row in self.rows(results)
+        )
+        return b"".join((line or gap) + line_end for line in lines)
+
+
+def _cell(value: Any, separator: str) -> str:
+    if isinstance(value, float):
+        return orjson.dumps(value).decode() if value == value else ""
+    return csv_cell("|".join(value) if isinstance(value, list) else value or "", separator)

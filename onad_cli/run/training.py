@@ -1,0 +1,88 @@
+"""Training on a whole data set, which may be larger than memory."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Self
+
+import numpy as np
+
+from onad_cli.core.batch import Batch
+from onad_cli.core.errors import UsageError
+from onad_cli.core.names import find_field
+from onad_cli.engine.lookahead import Lookahead
+from onad_cli.engine.pipeline import Pipeline
+from onad_cli.fields.census import Census
+from onad_cli.fields.decoder import Decoder
+from onad_cli.fields.resolve import missing_field
+from onad_cli.fields.watch import FieldWatch, Notify
+from onad_cli.files.spool import Spool
+from onad_cli.formats.records import Records
+from onad_cli.state.model import Model
+
+Progress = Callable[[int, int, int], None]
+"""Takes the number of the pass, the rows done in it, and the rows just added."""
+
+
+class _NoCargo:
+    def split(self, count: int) -> tuple[Self, Self]:
+        return self, self
+
+
+def fit_model(
+    model: Model, blocks: Iterable[Records], notify: Notify, progress: Progress | None = None
+) -> None:
+    """Resolve a new model's config from all the records, and train it. No records: no change."""
+    raw, decoded, census = Spool(), Spool(), Census(model.config.input)
+    try:
+        for records in filter(len, blocks):
+            census.add(records)
+            raw.append(records)
+        if not census.records:
+            return
+        pipeline = model.build(census)
+        label = pipeline.config.input.label
+        if label and not find_field(label, list(census.fields)):
+            raise missing_field(label, "label", list(census.fields))
+        model.adopt(pipeline, census)
+        normal = 0
+        for batch in _decode(model, pipeline, raw, notify):
+            normal += int((batch.label != 1).sum())
+            for first in range(0, len(batch), pipeline.batch_rows):
+                decoded.append(batch.take(slice(first, first + pipeline.batch_rows)))
+        raw.close()
+        if not normal:
+            raise UsageError(
+                f"every record has {label} set: there are no normal ones to learn from"
+            )
+        passes = 0
+
+        def batches() -> Iterator[Batch]:
+            nonlocal passes
+            passes, done = passes + 1, 0
+            for batch in decoded:
+                yield batch
+                done += len(batch)
+                if progress:
+                    progress(passes, done, len(batch))
+
+        model.counters["records"] = census.records
+        pipeline.fit(batches)
+    finally:
+        raw.close()
+        decoded.close()
+
+
+def _decode(model: Model, pipeline: Pipeline, raw: Spool, notify: Notify) -> Iterator[Batch]:
+    settings = model.config.input
+    decoder = Decoder(settings, pipeline.columns, pipeline.uses_time, labels=True)
+    watch, lookahead = FieldWatch(model, notify), Lookahead[_NoCargo](pipeline.lookahead)
+    watch.must_appear = set(settings.features)
+    for records in raw:
+        decoded = decoder.decode(records)
+        for problem in decoded.problems:
+            if problem.is_ambiguous or find_field(problem.field, [settings.label or ""]):
+                raise UsageError(str(problem))
+        watch.check(records, decoded)
+        model.counters["missing_values"] += int(np.isnan(decoded.batch.values).sum())
+        yield from (batch for _, batch in lookahead.push(_NoCargo(), decoded.batch))
+    yield from (batch for _, batch in lookahead.flush())
+    watch.finish()

@@ -1,0 +1,64 @@
+"""Everything that a state file holds: settings, what was learned, and how far input was read."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec.structs import replace
+
+from onad_cli.config.agreement import Given, reconcile
+from onad_cli.config.load import Request
+from onad_cli.config.settings import Config, Threshold
+from onad_cli.engine.pipeline import Pipeline
+from onad_cli.fields.census import Census
+from onad_cli.fields.resolve import resolve
+
+
+@dataclass
+class Model:
+    config: Config
+    """As asked for, until the first records resolve it. Its threshold is the one in force."""
+    given: Given
+    pipeline: Pipeline | None = None
+    first_records: list[dict[str, str]] = field(default_factory=list)
+    """Those that have come so far, while there are too few to resolve the config."""
+    other_fields: list[str] = field(default_factory=list)
+    """Fields that are known and not used, so that a new one can be told from them."""
+    counters: Counter[str] = field(default_factory=Counter)
+    cursors: list[Any] = field(default_factory=list)
+    tuning: dict[str, Any] = field(default_factory=dict)
+    """How the threshold was chosen, if from data."""
+
+    @classmethod
+    def new(cls, request: Request) -> "Model":
+        return cls(request.merged(), Given.of(request))
+
+    def build(self, census: Census, scores: bool = True) -> Pipeline:
+        """The pipeline that this data calls for. The model does not change."""
+        return Pipeline(resolve(self.config, census, scores), scores)
+
+    def adopt(self, pipeline: Pipeline, census: Census) -> None:
+        self.pipeline, self.config, self.first_records = pipeline, pipeline.config, []
+        used = set(self.config.input.features)
+        self.other_fields = [
+            name
+            for name, tally in census.fields.items()
+            if name not in used and tally.content != "nothing"
+        ]
+
+    def accept(self, request: Request) -> None:
+        """Take over what may change between runs. Raises UsageError if the rest disagrees."""
+        pipeline = self.pipeline
+        uses_time = not pipeline or any(stage.uses_time for stage in pipeline.stages)
+        uses_label = bool(pipeline and pipeline.uses_label)
+        before = self.config.threshold
+        self.config, self.given = reconcile(self.config, self.given, request, uses_time, uses_label)
+        if self.config.threshold is not before:
+            self.tuning = {}
+        if pipeline:
+            pipeline.reconfigure(self.config)
+
+    def set_threshold(self, threshold: Threshold, tuning: dict[str, Any]) -> None:
+        self.config, self.tuning = replace(self.config, threshold=threshold), tuning
+        if self.pipeline:
+            self.pipeline.reconfigure(self.config)

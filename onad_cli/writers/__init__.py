@@ -1,1 +1,0 @@
-"""Scored records and features as bytes."""
