@@ -18,7 +18,8 @@ from onad_cli.formats.columnar import matrix_records, object_records
 from onad_cli.formats.object_columns import TooDeepError
 from onad_cli.formats.records import Records
 from onad_cli.numerics.arrays import Flags, Floats
-from onad_cli.run.loop import Purpose, Stream
+from onad_cli.run.events import Block, Collector, End
+from onad_cli.run.loop import Loop
 from onad_cli.run.training import fit_model
 from onad_cli.state.model import Model
 from onad_cli.state.store import Store, read_model
@@ -63,7 +64,8 @@ class Scorer:
 
     def _use(self, model: Model) -> None:
         self._model = model
-        self._streams: dict[bool, Stream] = {}
+        self._scored = Collector()
+        self._loops: dict[bool, Loop] = {}
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -98,12 +100,13 @@ class Scorer:
         `data` is a dict or an iterable of them, a numpy array with a row for each record (its
         fields are 1, 2, 3...), or a pandas or Arrow table.
         """
-        if frozen not in self._streams:
-            self._streams[frozen] = Stream(self._model, _warn, Purpose(frozen=frozen))
-        stream, line = self._streams[frozen], self._model.counters["records"] + 1
-        parts = [each.results for records in _blocks(data, line) for each in stream.feed(records)]
-        parts += [each.results for each in stream.finish(is_end=False)]
-        parts = parts or [Results.unscored(0)]
+        if frozen not in self._loops:
+            self._loops[frozen] = Loop(self._model, _warn, [self._scored], frozen=frozen)
+        try:
+            self._loops[frozen].run(map(Block, _blocks(data, self._model.counters.records + 1)))
+            self._loops[frozen].feed(End(is_whole=False))
+        finally:
+            parts = [each.results for each in self._scored.drain()] or [Results.unscored(0)]
         why: list[list[Reason] | None] = []
         for part in parts:
             first = len(why)

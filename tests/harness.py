@@ -8,6 +8,7 @@ import pty
 import select
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +19,14 @@ from onad_cli.config.load import Request, parse_config, read_config
 from onad_cli.config.settings import Input
 from onad_cli.core.batch import Batch
 from onad_cli.fields.census import Census
+from onad_cli.files.journal import Sink
 from onad_cli.formats.columnar import object_records
-from onad_cli.formats.registry import writer_for
-from onad_cli.formats.writer import Style
-from onad_cli.run.framing import Framer
-from onad_cli.run.loop import Purpose, Stream
+from onad_cli.run.events import Block, End
+from onad_cli.run.features import FeatureOutput
+from onad_cli.run.loop import Loop
+from onad_cli.run.output import Output, OutputOptions
+from onad_cli.run.reader import Opened, Reader
+from onad_cli.run.resolver import build_pipeline
 from onad_cli.run.training import fit_model
 from onad_cli.state import document
 from onad_cli.state.model import Model
@@ -136,18 +140,35 @@ def reloaded(model):
     return document.load(document.dumps(model), "state")
 
 
-class FakeSource:
-    name, resume, dialect, earlier_columns, has_ended = "input", None, None, (), False
+class Pipe:
+    """A source whose bytes arrive in these pieces, with an idle moment before each."""
+
+    name, magic, resume, earlier_columns = "input", b"", None, ()
+    is_regular = has_ended = False
+    bytes_read = 0
+
+    def __init__(self, pieces):
+        self._pieces = iter([pieces] if isinstance(pieces, bytes) else filter(None, pieces))
+
+    def wait(self, timeout, wake=None):
+        return bool(timeout)
+
+    def read(self, size):
+        piece = next(self._pieces, b"")
+        self.has_ended = not piece
+        return piece
+
+    def close(self):
+        pass
+
+
+def events_of(pieces, settings=None, prepare=None):
+    yield from Reader([Opened(Pipe(pieces), is_last=True)], settings or Input(), prepare)
+    yield End()
 
 
 def blocks_of(pieces, settings=None):
-    """The blocks of records that a reader makes of bytes that arrive in these pieces."""
-    source = FakeSource()
-    framer = Framer(source, settings or Input())
-    for piece in [*pieces, None]:
-        source.has_ended = piece is None
-        for block in framer.feed(piece or b""):
-            yield block()
+    return (event.records for event in events_of(pieces, settings) if isinstance(event, Block))
 
 
 def cut(data, sizes):
@@ -160,16 +181,16 @@ def cut(data, sizes):
     return pieces
 
 
-def output_of(model, pieces, frozen=False, notices=None):
-    """The bytes that `onad run` prints."""
-    pieces = [pieces] if isinstance(pieces, bytes) else pieces
-    stream = Stream(model, ([] if notices is None else notices).append, Purpose(frozen=frozen))
-    writer, chunks = None, []
-    for records, results in stream.run(blocks_of(pieces, model.config.input)):
-        kind = "csv" if records.format == "csv" else "jsonl"
-        writer = writer or writer_for(kind, Style(has_drift=bool(model.config.drift)))
-        chunks += writer.encode(records, results, np.arange(len(records)))
-    return b"".join(chunks)
+def output_of(model, pieces, frozen=False, notices=None, features=False, steps=()):
+    """The bytes that `onad run` or `onad transform` prints, from the same reader and loop."""
+    notify = ([] if notices is None else notices).append
+    with tempfile.TemporaryFile() as file:
+        kind = FeatureOutput if features else Output
+        with kind(Sink(file.fileno(), "output"), model, OutputOptions(), notify) as output:
+            loop = Loop(model, notify, [output], frozen=frozen, features=features, steps=steps)
+            loop.run(events_of(pieces, model.config.input, loop.prepare))
+        file.seek(0)
+        return file.read()
 
 
 def scored(config, records, frozen=False, notices=None):
@@ -209,7 +230,7 @@ def run_array(config, values, times=None, fit_on=None):
     batch, census = batch_of(values), Census(model.config.input)
     first = table(noise(2, batch.values.shape[1]))
     census.add(object_records(first if times is False else timed(first), "input"))
-    model.adopt(model.build(census), census)
+    build_pipeline(model, census)
     if fit_on is not None:
         model.pipeline.fit([batch_of(fit_on)].__iter__)
     return model.pipeline.process(batch, frozen=fit_on is not None)

@@ -18,6 +18,7 @@ from harness import (
     column,
     cut,
     environment,
+    events_of,
     jsonl,
     new_model,
     noise,
@@ -35,7 +36,8 @@ from onad_cli.core.errors import OnadError
 from onad_cli.core.text import Text
 from onad_cli.fields.decoder import read_times
 from onad_cli.formats.numbers import AMBIGUOUS, COMMA, EITHER, POINT, UNREADABLE, parse_numbers
-from onad_cli.run.loop import Stream
+from onad_cli.run.events import Collector
+from onad_cli.run.loop import Loop
 
 VALUES = (noise(60, 2) * [3, 900] + [10, 5000]).round(2)
 CLEAN = scores(GAUSSIAN, table(VALUES))
@@ -75,7 +77,8 @@ FORMS = {
 
 def scores_of(pieces, **flags):
     model = new_model(GAUSSIAN, **flags)
-    done = list(Stream(model, pytest.fail).run(blocks_of(pieces, model.config.input)))
+    Loop(model, pytest.fail, [taken := Collector()]).run(events_of(pieces, model.config.input))
+    done = taken.drain()
     assert not [reject for records, _ in done for reject in records.rejects]
     return np.concatenate([results.score for _, results in done])
 

@@ -58,7 +58,7 @@ def test_the_key_longest_unseen_is_dropped_record_by_record():
     model, notices = new_model(config, group_by=["k"]), []
     whole = output_of(model, data, notices=notices)
     assert names(model) == sorted((str(key),) for key in recent)
-    assert model.counters["dropped_keys"] == dropped
+    assert model.counters.dropped_keys == dropped
     assert len(notices) == 1
     model, lines = new_model(config, group_by=["k"]), data.splitlines(keepends=True)
     first = output_of(model, cut(b"".join(lines[:2000]), [50, 999]))

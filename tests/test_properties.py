@@ -70,8 +70,9 @@ def test_no_input_gives_a_traceback(start, data):
 def test_every_line_is_a_record_a_reject_a_header_or_blank(start, data):
     rest = bytearray(start + data)
     for block in blocks_of([bytes(rest)]):
-        for first, stop in zip(block.start, block.stop, strict=True):
-            rest[block.origin.offset + first : block.origin.offset + stop] = bytes(stop - first)
+        spans = block.spans
+        for first, stop in zip(spans.start, spans.stop, strict=True):
+            rest[spans.origin.offset + first : spans.origin.offset + stop] = bytes(stop - first)
         for reject in block.rejects:
             first = sum(len(line) + 1 for line in (start + data).split(b"\n")[: reject.line - 1])
             assert rest[first : first + len(reject.data)] == reject.data

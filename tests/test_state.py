@@ -38,7 +38,7 @@ def state(tmp_path):
 
 
 def records_in(path):
-    return read_model(path).counters["records"]
+    return read_model(path).counters.records
 
 
 def feed(process, count=40):

@@ -31,18 +31,15 @@ from sklearn import decomposition, feature_extraction, feature_selection
 
 from onad_cli.core.errors import UsageError
 from onad_cli.formats.columnar import object_records
-from onad_cli.run.features import FeatureTable
-from onad_cli.run.loop import Purpose, Stream
+from onad_cli.run.events import Block, Collector
+from onad_cli.run.loop import Loop
 from onad_cli.state.overview import summaries
 
 NAN = math.nan
 
 
 def features(model, records, frozen=False):
-    stream = Stream(model, print, Purpose(frozen, features=True, scores=False))
-    results = [each.results for each in stream.run([object_records(records, "input")])]
-    view = FeatureTable(model.pipeline.chain.columns, None)
-    return parse_jsonl(b"".join(view.as_jsonl(each, 0) for each in results))
+    return parse_jsonl(output_of(model, jsonl(records), frozen, features=True))
 
 
 def streamed(stage, records, **flags):
@@ -409,8 +406,9 @@ def test_lookahead_is_by_key_bounded_and_batch_blind():
         output_of(new_model(config, group_by=["k"]), cut(jsonl(records), [n])) for n in (9, 10**6)
     ]
     assert outputs[0] == outputs[1]
-    stream = Stream(new_model(config), print)
-    fed = stream.feed(object_records(table([*noise(50)[:, 0], *[NAN] * 100]), "input"))
+    loop = Loop(new_model(config), print, [taken := Collector()])
+    loop.feed(Block(object_records(table([*noise(50)[:, 0], *[NAN] * 100]), "input")))
+    fed = taken.drain()
     assert sum(len(each.records) for each in fed) == 150 - 60
     with pytest.raises(UsageError, match="must come first"):
         scored({"transformers": ["log", *config["transformers"]]}, records)

@@ -20,8 +20,8 @@ from onad_cli.numerics.jit import kernel
 from onad_cli.numerics.keyed import Keyed, counts
 from onad_cli.numerics.words import WORD_BYTES, store_word, word_text, words
 from onad_cli.stages.baseline import Baseline
-from onad_cli.stages.chain import Calibrated, Chain
-from onad_cli.stages.detector import shares
+from onad_cli.stages.chain import Chain
+from onad_cli.stages.detector import Detection, shares
 from onad_cli.stages.fence import Fence
 from onad_cli.stages.stage import Mode, Rows
 
@@ -79,7 +79,7 @@ class Explainer(Keyed):
             self.declare(Majority, leader=counts(count), votes=counts(count), word=words(count))
 
     def reasons(
-        self, batch: Batch, calibrated: Calibrated, flagged: Flags, learn: Flags, mode: Mode
+        self, batch: Batch, detection: Detection, flagged: Flags, learn: Flags, mode: Mode
     ) -> list[list[Reason]]:
         """Learn the batch, and give the reasons for each flagged row."""
         rows = np.flatnonzero(flagged)
@@ -96,7 +96,7 @@ class Explainer(Keyed):
         if not len(rows):
             return []
         with np.errstate(all="ignore"):
-            blame, expected = self._chain.explain(calibrated, rows, oddness)
+            blame, expected = self._chain.explain(detection, rows, oddness)
             if recent is not None:
                 expected = np.where(np.isfinite(expected), expected, recent)
             blame = np.minimum(blame, 1e300)

@@ -2,7 +2,6 @@
 
 import pickle
 import tempfile
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,13 +10,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from onad_cli.config.settings import Input
-from onad_cli.core.text import Text, as_bytes
+from onad_cli.core.position import Position
 from onad_cli.evaluation.labels import keys_of
 from onad_cli.files.source import Source
-from onad_cli.formats.csv.dialect import Dialect
-from onad_cli.formats.records import Position, Records
+from onad_cli.formats.dialect import Dialect
+from onad_cli.formats.records import Records
+from onad_cli.formats.registry import Format
 from onad_cli.numerics.arrays import Ints
-from onad_cli.run.reader import Reader
+from onad_cli.run.reader import Opened, Prepare, Reader
 
 _STRETCH_BYTES = 16 << 20
 
@@ -28,7 +28,7 @@ class Piece:
 
     path: Path
     source: str
-    format: str
+    format: Format
     dialect: Dialect | None
 
 
@@ -58,10 +58,10 @@ class _Dealer:
             pieces.append(
                 Piece(self._folder / f"{part}.{len(pieces)}", self._name, records.format, dialect)
             )
-        if records.format == "parquet":
+        if not records.spans:
             self._write_table(pieces[-1].path, records.table.take(rows))  # type: ignore[attr-defined]
             return
-        lines = Text(as_bytes(records.data), records.start[rows], records.stop[rows]).packed()
+        lines = records.spans.whole().take(rows).packed()
         with pieces[-1].path.open("ab") as file:
             file.write(lines.data.data)
 
@@ -84,26 +84,24 @@ def split_file(path: str, name: str, settings: Input, parts: int, work: Path) ->
     dealer, size = _Dealer(folder, name), 0
     source = Source(path, settings.encoding)
     source.name = name
-    for records in Reader([source], 1, settings):
+    for records in Reader([Opened(source)], settings).records():
         if records.rejects:
             dealer.result.bad = folder / "bad"
             with dealer.result.bad.open("ab") as file:
                 pickle.dump(records.rejects, file)
-        if records.format != "parquet":
-            dealer.result.end = records.position
+        if records.spans:
+            dealer.result.end = records.spans.position
         part = np.full(len(records), size // _STRETCH_BYTES)
         part = part_of(keys_of(records, settings.group_by), parts) if settings.group_by else part
-        size += records.size or 64 * len(records)
+        size += records.spans.size if records.spans else 64 * len(records)
         for each in np.unique(part).tolist():
             dealer.deal(each, records, np.flatnonzero(part == each))
     dealer.close()
     return dealer.result
 
 
-def read_piece(
-    piece: Piece, settings: Input, prepare: Callable[[Records], None]
-) -> Iterator[Records]:
+def read_piece(piece: Piece, settings: Input, prepare: Prepare | None = None) -> Reader:
     source = Source(str(piece.path))
     source.name = f"{piece.source} (in a part)"
-    source.dialect = piece.dialect
-    return iter(Reader([source], 1, replace(settings, format=piece.format), prepare))
+    opened = Opened(source, dialect=piece.dialect)
+    return Reader([opened], replace(settings, format=piece.format.name), prepare)

@@ -8,11 +8,21 @@ import typer
 from onad_cli.cluster.backfill import Backfill, connect
 from onad_cli.cluster.score import Job
 from onad_cli.commands import options
-from onad_cli.commands.options import InputFlags, checked_filter, option, with_option_groups
+from onad_cli.commands.options import (
+    InputFlags,
+    checked_filter,
+    option,
+    with_option_groups,
+)
+from onad_cli.commands.terminal import Terminal
 from onad_cli.core.errors import UsageError
-from onad_cli.run.inputs import Intake, open_model
-from onad_cli.run.loop import Purpose, Stream
+from onad_cli.formats.registry import INPUT_FORMATS, JSONL
+from onad_cli.run.events import Block
+from onad_cli.run.inputs import Inputs
+from onad_cli.run.output import OutputOptions
+from onad_cli.run.resolver import Resolver
 from onad_cli.state.model import Model
+from onad_cli.state.store import open_model
 
 _CLUSTER = "Cluster"
 
@@ -52,7 +62,7 @@ def backfill(
 
     Example: onad backfill 2026-*.jsonl --group-by host --state model.yaml -o scored
     """
-    folder, only = Path(output).absolute(), checked_filter(only)
+    folder, how = Path(output).absolute(), OutputOptions(None, checked_filter(only), prefix)
     if "-" in files or any(Path(name).exists() and not Path(name).is_file() for name in files):
         raise UsageError("backfill reads regular files; for a pipe, use `onad run`")
     if any(folder.glob("part-*")):
@@ -61,38 +71,42 @@ def backfill(
         model, store = open_model(stack, state, flags.request(config), frozen, wait)
         if not (frozen or model.config.input.group_by):
             raise UsageError("a model that learns is split by key: give --group-by, or --frozen")
-        intake = stack.enter_context(Intake(files, model.config.input, quiet))
-        if not _resolve(model, intake, frozen):
+        terminal = stack.enter_context(Terminal(quiet))
+        inputs = Inputs(files, model.config.input, terminal)
+        inputs.bad.model = model
+        if not _resolve(model, inputs, terminal, frozen):
             return 0
         client = stack.enter_context(connect(scheduler, workers))
         folder.mkdir(parents=True, exist_ok=True)
         work = stack.enter_context(
             tempfile.TemporaryDirectory(dir=folder, prefix=".work-", ignore_cleanup_errors=True)
         )
-        job = Backfill(client, model, Job(model.config.input, frozen, prefix, only, Path(work)))
+        job = Backfill(client, model, Job(model.config.input, frozen, how, Path(work)))
         job.split(files, parts)
         for name, rejects in job.rejects():
-            strict = intake.settings.strict
-            model.counters["bad_records"] += intake.report_rejects(
-                name, rejects[:1] if strict else rejects
-            )
-            if strict:
-                return intake.status
+            inputs.bad.report(name, rejects[:1] if inputs.settings.strict else rejects)
+            if inputs.settings.strict:
+                return inputs.bad.status
         extension = _extension(files[0], model.config.input.format)
-        intake.terminal.say(*job.score(lambda number: folder / f"part-{number:05d}{extension}"))
+        for notice in job.score(lambda number: folder / f"part-{number:05d}{extension}"):
+            terminal.say(notice)
         if store:
             store.save(model)
-    if intake.terminal.is_watched:
-        intake.terminal.say(f"scored into {output}")
-    return intake.status
+    if terminal.is_watched:
+        terminal.say(f"scored into {output}")
+    return inputs.bad.status
 
 
-def _resolve(model: Model, intake: Intake, frozen: bool) -> bool:
+def _resolve(model: Model, inputs: Inputs, terminal: Terminal, frozen: bool) -> bool:
     """Resolve the config as `onad run` would. Returns False if there are no records."""
-    stream = Stream(model, intake.terminal.say, Purpose(frozen=frozen))
-    intake.check_files()
-    if not model.pipeline and not stream.resolve_ahead(intake.read()):
-        return False
+    if frozen:
+        model.require_trained()
+    inputs.check_files()
+    if not model.pipeline:
+        resolver = Resolver(model, terminal.say)
+        if not resolver.survey(each.records for each in inputs.events() if isinstance(each, Block)):
+            return False
+        resolver.resolve()
     if model.pipeline and model.pipeline.lookahead:
         raise model.pipeline.lookahead.error("backward and linear cannot be split: use `onad run`")
     return True
@@ -103,4 +117,5 @@ def _extension(name: str, input_format: str | None) -> str:
     path = Path(name)
     packing = path.suffix if path.suffix in (".gz", ".zst") else ""
     own = Path(path.stem).suffix if packing else path.suffix
-    return (".jsonl" if input_format == "lines" else own) + packing
+    is_rewritten = input_format and INPUT_FORMATS[input_format].shapes_fields
+    return (f".{JSONL.name}" if is_rewritten else own) + packing

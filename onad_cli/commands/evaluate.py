@@ -2,10 +2,12 @@ from typing import Annotated
 
 from onad_cli.commands import options
 from onad_cli.commands.options import InputFlags, option, with_option_groups
+from onad_cli.commands.terminal import Terminal
 from onad_cli.core.errors import UsageError
 from onad_cli.evaluation.trial import Trial
 from onad_cli.report.tables import console, print_json, table
-from onad_cli.run.inputs import Intake, read_only_model
+from onad_cli.run.inputs import Inputs
+from onad_cli.state.store import read_only_model
 
 _ROWS = {
     "roc_auc": "ROC-AUC",
@@ -47,14 +49,15 @@ def evaluate(
     for key in _READING:
         if len({getattr(model.config.input, key) for model in models}) > 1:
             raise UsageError(f"the configs read input differently: settle it with --{key}")
-    with Intake(files, models[0].config.input, quiet) as intake:
+    with Terminal(quiet) as terminal:
+        inputs = Inputs(files, models[0].config.input, terminal)
         trials = [
-            Trial(name or state or "default", model, windows, frozen, intake.terminal.say)
+            Trial(name or state or "default", model, windows, frozen, terminal.say)
             for name, model in zip(names, models, strict=True)
         ]
-        for records in intake.each():
+        for event in inputs.reported_events():
             for trial in trials:
-                trial.feed(records)
+                trial.feed(event)
         results = [figures for trial in trials if (figures := trial.figures())]
     results.sort(key=lambda figures: (-figures["average_precision"], -figures["roc_auc"]))
     if as_json:
@@ -62,4 +65,4 @@ def evaluate(
     elif results:
         rows = [(title, *(each[name] for each in results)) for name, title in _ROWS.items()]
         console().print(table(["", *(each["config"] for each in results)], rows))
-    return intake.status
+    return inputs.bad.status

@@ -2,7 +2,8 @@ from typing import Annotated
 
 from onad_cli.commands import options
 from onad_cli.commands.options import InputFlags, option, with_option_groups
-from onad_cli.run.inputs import Intake
+from onad_cli.commands.terminal import Terminal
+from onad_cli.run.inputs import Inputs
 from onad_cli.run.training import fit_model
 from onad_cli.state.model import Model
 from onad_cli.state.store import Store
@@ -24,26 +25,24 @@ def fit(
     Example: onad fit history.csv --state model.yaml --label is_fraud
     """
     model = Model.new(flags.request(config))
-    with Store(state, wait) as store, Intake(files, model.config.input, quiet) as intake:
+    with Store(state, wait) as store, Terminal(quiet) as terminal:
         if not force:
             store.refuse_to_replace()
-        terminal = intake.terminal
+        inputs = Inputs(files, model.config.input, terminal)
 
         def show(number: int, done: int, added: int) -> None:
             if done == added:
-                terminal.begin(f"pass {number}:", model.counters["records"])
+                terminal.begin(f"pass {number}:", model.counters.records)
             terminal.advance(done, added)
 
-        fit_model(model, intake.each(), terminal.say, show)
+        fit_model(model, inputs.records(), terminal.say, show)
         terminal.close()
         if not model.pipeline:
             terminal.say("no records, so no model was written")
-        elif intake.is_whole:
-            model.counters["bad_records"] = intake.bad_records
+        elif inputs.is_whole:
+            model.counters.bad_records = inputs.bad.count
             store.save(model)
             if terminal.is_watched:
-                size = (
-                    f"{model.counters['records']:,} records, {len(model.pipeline.columns)} features"
-                )
+                size = f"{model.counters.records:,} records, {len(model.pipeline.columns)} features"
                 terminal.say(f"fitted on {size}; saved to {state}")
-    return intake.status
+    return inputs.bad.status

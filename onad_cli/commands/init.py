@@ -1,10 +1,11 @@
 from onad_cli.commands import options
 from onad_cli.commands.options import InputFlags, with_option_groups
+from onad_cli.commands.terminal import Terminal
 from onad_cli.core.errors import UsageError
 from onad_cli.files.journal import Sink
 from onad_cli.report.starter import starter_config
-from onad_cli.run.inputs import Intake
-from onad_cli.run.loop import Stream
+from onad_cli.run.inputs import Inputs
+from onad_cli.run.resolver import Resolver, build_pipeline
 from onad_cli.state.model import Model
 
 
@@ -17,11 +18,11 @@ def init(
     Example: onad init metrics.csv > onad.yaml
     """
     model = Model.new(flags.request(config))
-    with Intake(files, model.config.input, quiet=True) as intake:
-        stream = Stream(model, intake.terminal.say)
-        census = stream.survey(intake.each())
-    if census is None:
+    inputs = Inputs(files, model.config.input, terminal := Terminal(quiet=True))
+    resolver = Resolver(model, terminal.say)
+    if not resolver.survey(inputs.records()):
         raise UsageError("no records to make a config for")
-    resolved = model.build(census).config
+    census = resolver.census()[0]
+    resolved = build_pipeline(model, census).config
     Sink(1, "stdout").write(starter_config(resolved, census).encode())
-    return intake.status
+    return inputs.bad.status

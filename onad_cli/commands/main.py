@@ -10,6 +10,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from onad_cli import __version__
+from onad_cli.commands.signals import stop_at_once_on_signals
 from onad_cli.core.errors import OnadError, printable
 
 COMMANDS = (
@@ -24,7 +25,6 @@ COMMANDS = (
     "report",
     "backfill",
 )
-STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _CLOSED_PIPE = 128 + signal.SIGPIPE
 
 
@@ -98,13 +98,6 @@ def _status(arguments: list[str]) -> int:
     return status if isinstance(status, int) else 0
 
 
-def stop_at_once(number: int, frame: object = None) -> NoReturn:
-    """Raising here could surface inside a kernel. Every write of ours survives a sudden end."""
-    if os.isatty(2):
-        os.write(2, b"\x1b[?25h\n")
-    os._exit(128 + number)
-
-
 def _keep_freed_memory() -> None:
     """glibc hands each batch's buffers back to the system, and faulting them in again is slow."""
     import ctypes
@@ -116,10 +109,7 @@ def _keep_freed_memory() -> None:
 
 
 def main() -> NoReturn:
-    for number in STOP_SIGNALS:
-        # Under nohup, a hang-up stays ignored.
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, stop_at_once)
+    stop_at_once_on_signals()
     # Imports and parsed records make many objects and almost no cycles.
     gc.set_threshold(1_000_000)
     # No kernel calls BLAS, and its idle threads would only spin.

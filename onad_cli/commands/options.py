@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Annotated, Any
 
@@ -10,6 +10,7 @@ import typer
 
 from onad_cli.config.load import Request, read_config
 from onad_cli.core.errors import UsageError, suggest
+from onad_cli.formats.registry import INPUT_FORMATS, OUTPUT_FORMATS, Format
 
 OUTPUT, _FIELDS, _READING = "Output", "Fields", "Reading"
 _FILTERS = ("anomalies", "alerts")
@@ -18,6 +19,11 @@ _NAME_LISTS = ("features", "ignore", "group_by", "categories")
 
 def option(text: str, panel: str | None = None, *names: str, **more: Any) -> Any:
     return typer.Option(*names, help=text, rich_help_panel=panel, show_default=False, **more)
+
+
+def _either(names: Iterable[str]) -> str:
+    *first, last = names
+    return f"{', '.join(first)} or {last}"
 
 
 Files = Annotated[
@@ -40,7 +46,7 @@ Wait = Annotated[
 ]
 OutputFormat = Annotated[
     str | None,
-    option("jsonl, csv, tsv, parquet or table. Default: as the input.", OUTPUT, metavar="FORMAT"),
+    option(f"{_either(OUTPUT_FORMATS)}. Default: as the input.", OUTPUT, metavar="FORMAT"),
 ]
 Only = Annotated[str | None, option("Keep only `anomalies` or `alerts`.", OUTPUT, metavar="KIND")]
 Windows = Annotated[
@@ -52,6 +58,12 @@ def checked_filter(only: str | None) -> str | None:
     if only is not None and only not in _FILTERS:
         raise UsageError(f"unknown --only '{only}' {suggest(only, _FILTERS)}")
     return only
+
+
+def checked_format(name: str | None) -> Format | None:
+    if name is not None and name not in OUTPUT_FORMATS:
+        raise UsageError(f"unknown --output-format '{name}' {suggest(name, OUTPUT_FORMATS)}")
+    return OUTPUT_FORMATS[name] if name else None
 
 
 def _names(text: str) -> Any:
@@ -73,7 +85,7 @@ class InputFlags:
         option("The label of anomalies, if not 1, true or yes.", _FIELDS, metavar="VALUE"),
     ] = None
     format: Annotated[
-        str | None, option("jsonl, csv, tsv, lines or parquet. Default: detected.", _READING)
+        str | None, option(f"{_either(INPUT_FORMATS)}. Default: detected.", _READING)
     ] = None
     delimiter: Annotated[str | None, option("The CSV separator, or `tab`.", _READING)] = None
     header: Annotated[

@@ -5,12 +5,14 @@ from msgspec.structs import replace
 
 from onad_cli.commands import options
 from onad_cli.commands.options import InputFlags, option, with_option_groups
+from onad_cli.commands.terminal import Terminal
 from onad_cli.core.errors import listing
 from onad_cli.files.atomic import replace_file
+from onad_cli.formats.registry import INPUT_FORMATS
 from onad_cli.report.data import ReportData
 from onad_cli.report.page import render_page
 from onad_cli.report.screen import draw_report
-from onad_cli.run.inputs import Intake
+from onad_cli.run.inputs import Inputs
 
 
 @with_option_groups
@@ -31,18 +33,19 @@ def report(
     Example: onad run metrics.csv | onad report -o page.html
     """
     settings = flags.request(config).merged().input
-    if settings.format == "lines":
-        settings = replace(settings, format=None)  # scored lines are JSON
+    if settings.format and INPUT_FORMATS[settings.format].shapes_fields:
+        settings = replace(settings, format=None)  # once scored, such records are JSON
     data = ReportData(settings, prefix)
-    with Intake(files, settings, quiet) as intake:
-        intake.refuse_as_output(output)
-        for records in filter(len, intake.each()):
+    with Terminal(quiet) as terminal:
+        inputs = Inputs(files, settings, terminal)
+        inputs.refuse_as_output(output)
+        for records in inputs.records():
             data.add(records)
     if not data.records:
-        intake.terminal.say("no records, so no report")
+        terminal.say("no records, so no report")
     elif output:
         title = listing((Path(name).name for name in files or ["Anomalies"]), 3)
         replace_file(Path(output), render_page(data, title), new_mode=0o666, durable=False)
     else:
         draw_report(data)
-    return intake.status
+    return inputs.bad.status

@@ -1,16 +1,33 @@
 import math
+import time
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from onad_cli.commands import options
-from onad_cli.commands.options import InputFlags, checked_filter, option, with_option_groups
+from onad_cli.commands.options import (
+    InputFlags,
+    checked_filter,
+    checked_format,
+    option,
+    with_option_groups,
+)
+from onad_cli.commands.signals import stop_gently_on_signals
+from onad_cli.commands.summary import Summary
+from onad_cli.commands.terminal import Terminal
 from onad_cli.config.values import Span
 from onad_cli.core.errors import UsageError
-from onad_cli.run.checkpoints import Plan, Runner
-from onad_cli.run.inputs import Intake, open_model
-from onad_cli.run.output import checked_format
+from onad_cli.core.limits import WARM_UP
+from onad_cli.files.journal import Sink
+from onad_cli.formats.registry import PARQUET
+from onad_cli.run.checkpoints import Checkpoints, Interval
+from onad_cli.run.inputs import Inputs
+from onad_cli.run.loop import Loop
+from onad_cli.run.output import Output, OutputOptions
+from onad_cli.state.model import Model
+from onad_cli.state.store import open_model
 
 ANOMALIES_FOUND = 3
 _OUTPUT, _CRON = options.OUTPUT, "Cron and long runs"
@@ -42,23 +59,23 @@ class RunFlags:
     ] = None
     wait: options.Wait = 0.0
 
-    def plan(self, frozen: bool) -> Plan:
+    def interval(self) -> Interval:
         try:
             every = Span.parse(self.checkpoint_every)
         except ValueError as error:
             raise UsageError(f"--checkpoint-every: {str(error).lower()}") from None
-        is_parquet = self.output and Path(self.output).suffix == ".parquet"
-        return Plan(
-            frozen=frozen,
-            only=checked_filter(self.only),
-            prefix=self.prefix,
-            output=self.output,
-            output_format=checked_format(self.output_format or ("parquet" if is_parquet else None)),
-            new_only=self.new_only,
-            checkpoint_seconds=60.0 if every.seconds is None else every.seconds,
-            checkpoint_records=math.inf if every.unit else every.amount,
-            metrics=self.metrics,
-        )
+        return Interval(every.scaled, math.inf) if every.unit else Interval(60.0, every.amount)
+
+    def output_options(self) -> OutputOptions:
+        is_parquet = self.output and Path(self.output).suffix == f".{PARQUET.name}"
+        format = checked_format(self.output_format) or (PARQUET if is_parquet else None)
+        return OutputOptions(format, checked_filter(self.only), self.prefix, not self.new_only)
+
+    def write_metrics(self, model: Model) -> None:
+        if self.metrics:
+            from onad_cli.report.metrics import write_metrics
+
+            write_metrics(self.metrics, model)
 
 
 @with_option_groups
@@ -76,17 +93,37 @@ def run(
 
     Example: onad run metrics.csv --group-by host --state model.yaml --only alerts
     """
-    plan, request = settings.plan(frozen), flags.request(config)
-    if plan.new_only and (not state or frozen or not files or "-" in files):
+    every, how, request = settings.interval(), settings.output_options(), flags.request(config)
+    if settings.new_only and (not state or frozen or not files or "-" in files):
         raise UsageError("--new-only needs files, and a --state that is not --frozen")
-    written = [Path(name).resolve() for name in (state, plan.output, plan.metrics) if name]
+    written = [Path(name).resolve() for name in (state, settings.output, settings.metrics) if name]
     if len(set(written)) < len(written):
         raise UsageError("--state, --output and --metrics must be different files")
     with ExitStack() as stack:
         model, store = open_model(stack, state, request, frozen, settings.wait)
-        intake = stack.enter_context(Intake(files, model.config.input, quiet))
-        runner = Runner(model, store, intake, plan)
-        runner.run()
-    if intake.pace.stop_signal:
-        return 128 + intake.pace.stop_signal
-    return ANOMALIES_FOUND if settings.fail_on_anomaly and runner.anomalies else intake.status
+        terminal = stack.enter_context(Terminal(quiet))
+        inputs = Inputs(files, model.config.input, terminal)
+        inputs.bad.model, tracker = model, None
+        if settings.new_only:
+            from onad_cli.files.rotation import Tracker
+
+            tracker = Tracker(inputs.files, model.cursors, inputs.settings.encoding, terminal.say)
+        sink = inputs.appender(settings.output) or Sink(1, "stdout")
+        terminal.shares_screen = sink.is_terminal
+        output = stack.enter_context(Output(sink, model, how, terminal.say))
+        summary = Summary(model, terminal.is_watched)
+        metrics = partial(settings.write_metrics, model)
+        checkpoints = Checkpoints(model, store, output, inputs.bad.file, tracker, every, metrics)
+        loop = Loop(model, terminal.say, [inputs.bad, output, summary, checkpoints], frozen=frozen)
+        stop_gently_on_signals(inputs.pace)
+        loop.run(inputs.events(loop.prepare, tracker.sources() if tracker else None))
+    if summary.counts.records and not (summary.has_scores or store):
+        warm_up = f"a key's first {WARM_UP} records are its warm-up; --state FILE keeps them"
+        untrained = "the model has learned too few records of these keys"
+        terminal.say(f"nothing was scored: {untrained if frozen else warm_up}")
+    if terminal.is_watched:
+        summary.print(time.monotonic() - terminal.started)
+    if inputs.pace.stop_signal:
+        return 128 + inputs.pace.stop_signal
+    is_failed = settings.fail_on_anomaly and summary.counts.anomalies
+    return ANOMALIES_FOUND if is_failed else inputs.bad.status

@@ -1,24 +1,37 @@
 """The closing summary of a run."""
 
 import heapq
-from collections import Counter
 
 import numpy as np
+from msgspec.structs import replace
 
 from onad_cli.config.settings import Input
 from onad_cli.formats.writer import why_text
 from onad_cli.report.tables import console, table
-from onad_cli.run.loop import Scored
+from onad_cli.run.events import Consumer, Scored
+from onad_cli.state.counters import Counters
+from onad_cli.state.model import Model
 
 _MOST_INCIDENTS = 5
 
 
-class Summary:
-    def __init__(self, counters: Counter[str]) -> None:
-        self._counters, self._before = counters, counters.copy()
+class Summary(Consumer):
+    def __init__(self, model: Model, is_shown: bool) -> None:
+        self._model, self._before, self._is_shown = model, replace(model.counters), is_shown
         self._incidents: list[tuple[float, float, str, str]] = []
+        self.has_scores = False
 
-    def note(self, scored: Scored, settings: Input) -> None:
+    @property
+    def counts(self) -> Counters:
+        """Those of this run."""
+        return self._model.counters - self._before
+
+    def take(self, scored: Scored) -> None:
+        self.has_scores = self.has_scores or not np.isnan(scored.results.score).all()
+        if self._is_shown and scored.results.why:
+            self._note(scored, self._model.config.input)
+
+    def _note(self, scored: Scored, settings: Input) -> None:
         records, results = scored
         alerts = np.flatnonzero(results.alert)
         for row in alerts[np.argsort(results.p[alerts])[:_MOST_INCIDENTS]].tolist():
@@ -30,7 +43,7 @@ class Summary:
         self._incidents = heapq.nlargest(_MOST_INCIDENTS, self._incidents)
 
     def print(self, seconds: float) -> None:
-        counts = self._counters - self._before
+        counts = self.counts.by_name()
         names = [
             "records",
             "anomalies",

@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 import time
-from typing import Any
+from typing import Any, Self
 
 from onad_cli.core.errors import printable
 from onad_cli.numerics import jit
@@ -25,8 +25,14 @@ class Terminal:
         if self.is_watched:
             jit.compile_listeners.append(self._say_compiling)
 
-    def say(self, *messages: str) -> None:
-        sys.stderr.write("".join(f"onad: {printable(message)}\n" for message in messages))
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def say(self, message: str) -> None:
+        sys.stderr.write(f"onad: {printable(message)}\n")
         sys.stderr.flush()
 
     def _say_compiling(self) -> None:

@@ -1,8 +1,6 @@
 import math
-from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import chain
 from typing import Annotated, Any
 
 import numpy as np
@@ -10,25 +8,21 @@ from msgspec.structs import replace
 
 from onad_cli.commands import options
 from onad_cli.commands.options import InputFlags, option, with_option_groups
+from onad_cli.commands.terminal import Terminal
 from onad_cli.core.errors import UsageError, suggest
 from onad_cli.evaluation.labels import Truth
-from onad_cli.evaluation.metrics import Confusion, Ranking
+from onad_cli.evaluation.metrics import Ranking
 from onad_cli.evaluation.search import (
     OBJECTIVES,
     Objective,
-    best_cut,
     contiguous_blocks,
-    cross_validated,
     cut_for_share,
 )
-from onad_cli.formats.records import Records
-from onad_cli.numerics.arrays import Floats
+from onad_cli.evaluation.threshold import LabelledScores, search_result
 from onad_cli.report.tables import print_json
 from onad_cli.report.threshold_view import show_threshold
-from onad_cli.run.inputs import Intake, read_only_model
-from onad_cli.run.loop import Purpose, Stream
-from onad_cli.state.model import Model
-from onad_cli.state.store import Store
+from onad_cli.run.inputs import Inputs
+from onad_cli.state.store import Store, read_only_model
 
 _GOAL = "Objective"
 
@@ -102,17 +96,16 @@ def threshold(
         model = read_only_model(state, request)
         settings = model.config.input
         truth = Truth(settings, windows) if goal.rate is None else None
-        intake = stack.enter_context(Intake(files, settings, quiet))
-        scores, labels = [np.zeros(0)], [np.zeros(0)]
-        for records, their_scores in _scored(intake, model, prefix + "score"):
-            scores.append(their_scores)
-            labels.append(truth.labels(records) if truth else np.zeros(len(records)))
-        intake.terminal.close()
-        score, label = np.concatenate(scores), np.concatenate(labels)
-        del scores, labels
+        terminal = stack.enter_context(Terminal(quiet))
+        inputs = Inputs(files, settings, terminal)
+        found = LabelledScores(model, prefix + "score", truth, terminal.say)
+        for event in inputs.reported_events(found.prepare):
+            found.feed(event)
+        terminal.close()
+        score, label = found.drain()
         if not len(score):
-            intake.terminal.say("no records, so no threshold")
-            return intake.status
+            terminal.say("no records, so no threshold")
+            return inputs.bad.status
         usable = ~(np.isnan(score) | np.isnan(label))
         score, label = (score, label) if usable.all() else (score[usable], label[usable])
         ranking = None
@@ -120,7 +113,7 @@ def threshold(
             truth.check_classes(label)
             blocks = contiguous_blocks(score, label == 1)
             ranking = Ranking.joined(blocks)
-            result = _search(blocks, ranking, objective)
+            result = search_result(blocks, ranking, objective)
         elif len(score):
             result = {"objective": "rate", "threshold": cut_for_share(score, goal.rate or 0.0)}
         else:
@@ -130,7 +123,7 @@ def threshold(
             result["density"] = math.exp(-cut)
         result |= {"records": len(score), "flagged": int((score > cut).sum())}
         result["skipped"] = len(usable) - len(score)
-        if store and intake.is_whole:
+        if store and inputs.is_whole:
             # Scoring has moved this copy's counters and recent history.
             model = read_only_model(state, request)
             rule = replace(model.config.threshold, score=cut, density=None, false_alarm_rate=None)
@@ -141,54 +134,4 @@ def threshold(
         print_json(result)
     else:
         show_threshold(result, ranking)
-    return intake.status
-
-
-def _scored(intake: Intake, model: Model, field: str) -> Iterator[tuple[Records, Floats]]:
-    """The records' own scores if they have some; else those of the frozen model."""
-    stream = Stream(model, intake.terminal.say, Purpose(frozen=True)) if model.pipeline else None
-
-    def prepare(records: Records) -> None:
-        if field in records.fields:
-            records.decoded = records.numbers([field])[0][:, 0]
-        elif stream:
-            stream.prepare(records)
-
-    blocks = filter(len, intake.each(prepare))
-    if (first := next(blocks, None)) is None:
-        return
-    blocks = filter(len, chain([first], blocks))
-    if field in first.fields:
-        for records in blocks:
-            has_scores = field in records.fields
-            yield records, records.decoded if has_scores else np.full(len(records), np.nan)
-    elif stream:
-        for records, results in stream.run(blocks):
-            yield records, results.score
-    else:
-        raise UsageError(f"the records have no {field}: give a trained --state, or scored records")
-
-
-def _search(blocks: list[Ranking], ranking: Ranking, objective: Objective) -> dict[str, Any]:
-    cut = best_cut(ranking, objective)
-    best, everything = ranking.above(cut), ranking.above(-math.inf)
-
-    def figures(counts: Confusion) -> dict[str, Any]:
-        return {"value": float(objective.value(counts))} | counts.figures()
-
-    warning = None
-    if not best.caught:
-        warning = "No threshold helps: the best is to flag nothing."
-    elif objective.merit(best) <= objective.merit(everything):
-        warning = "The best threshold is no better than flagging everything."
-    unseen = cross_validated(blocks, objective)
-    if not warning and objective.merit(unseen) <= objective.merit(everything) > -math.inf:
-        warning = "On records it was not chosen on, it is no better than flagging everything."
-    return {
-        "objective": objective.name,
-        "threshold": cut,
-        **figures(best),
-        "cross_validated": figures(unseen),
-        "flag_everything": figures(everything),
-        "warning": warning,
-    }
+    return inputs.bad.status

@@ -10,6 +10,7 @@ from onad_cli.config.load import Request, with_flags
 from onad_cli.config.settings import Config, Input
 from onad_cli.config.values import Options, plain, sparse, validate
 from onad_cli.core.errors import UsageError, listing
+from onad_cli.formats.registry import INPUT_FORMATS
 
 _FIELD_CHOICES = ("group_by", "features", "ignore", "categories", "text")
 _MODEL_SECTIONS = ("transformers", "detector", "drift")
@@ -31,7 +32,8 @@ class Given(Options, frozen=True):
         flags = {
             name: value
             for name, value in plain(request.merged().input).items()
-            if name in request.flags and (name not in _FOR_ONE_RUN or value == "lines")
+            if name in request.flags
+            and (name not in _FOR_ONE_RUN or (name == "format" and _shapes_fields(value)))
         }
         return cls(_dumps(sparse(request.config or Config())), _dumps(flags))
 
@@ -44,6 +46,10 @@ class Given(Options, frozen=True):
         written, defaults = self.input(), Input()
         lasting = {name: written.get(name, getattr(defaults, name)) for name in _FOR_ONE_RUN}
         return replace(config, input=replace(config.input, **lasting))
+
+
+def _shapes_fields(format: str | None) -> bool:
+    return bool(format and INPUT_FORMATS[format].shapes_fields)
 
 
 def _dumps(value: Any) -> str:

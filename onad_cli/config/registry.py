@@ -2,13 +2,13 @@
 
 import functools
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 from onad_cli.config.values import InvalidError, Value, plain, sparse, validate
 from onad_cli.core.errors import suggest
 
-if TYPE_CHECKING:
-    from onad_cli.stages.stage import Stage
+StageClass = Any
+"""A subclass of `Stage`. Stages import this package, so it knows them only by name."""
 
 # The stage `a_b` is the class `AB` in the module `a_b`.
 TRANSFORMERS = (
@@ -39,7 +39,7 @@ def stage_names(family: str) -> list[str]:
     return list(dict.fromkeys([*BUILT_IN[family], *sorted(_plugins(family))]))
 
 
-def stage_class(family: str, name: str) -> "type[Stage] | None":
+def stage_class(family: str, name: str) -> StageClass | None:
     found: Any
     if name in BUILT_IN[family]:
         module = import_module(f"onad_cli.{family}.{name}")
@@ -49,7 +49,7 @@ def stage_class(family: str, name: str) -> "type[Stage] | None":
     else:
         return None
     found.name = name
-    return cast("type[Stage]", found)
+    return found
 
 
 class Choice(Value):
@@ -57,12 +57,12 @@ class Choice(Value):
 
     family: ClassVar[str]
 
-    def __init__(self, stage: "type[Stage]", options: Any) -> None:
+    def __init__(self, stage: StageClass, options: Any) -> None:
         self.stage, self.options = stage, options
 
     @property
     def name(self) -> str:
-        return self.stage.name
+        return str(self.stage.name)
 
     @classmethod
     def parse(cls, raw: Any) -> Self:

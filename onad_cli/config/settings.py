@@ -2,15 +2,19 @@
 
 import codecs
 import math
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from msgspec import field
 
 from onad_cli.config.registry import DetectorChoice, TransformerChoice
 from onad_cli.config.values import Deviation, Names, Options, Size, Span, Zone, doc
+from onad_cli.formats.registry import INPUT_FORMATS
 
 DEFAULT_FALSE_ALARM_RATE = 1e-4
-InputFormat = Literal["jsonl", "csv", "tsv", "lines", "parquet"]
+if TYPE_CHECKING:
+    InputFormat = str
+else:
+    InputFormat = Literal[tuple(INPUT_FORMATS)]
 Probability = Annotated[float, doc("", gt=0, lt=1)]
 Finite = Annotated[float, doc("", ge=-1e308, le=1e308)]
 
@@ -47,8 +51,8 @@ class Input(Options, frozen=True, kw_only=True):
 
     @property
     def separator(self) -> str:
-        """The separator that the settings fix, or nothing."""
-        if self.delimiter in ("tab", "\\t") or (self.format == "tsv" and not self.delimiter):
+        """The delimiter as one character, or nothing."""
+        if self.delimiter in ("tab", "\\t"):
             return "\t"
         return self.delimiter if self.delimiter and self.delimiter.isascii() else ""
 

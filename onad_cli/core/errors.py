@@ -1,6 +1,9 @@
 """Errors that a user can act on, and the wording that they share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+
+Notify = Callable[[str], None]
+"""Takes a notice: something the user should know, which does not end the run."""
 
 
 class OnadError(Exception):

@@ -32,6 +32,17 @@ class Results:
             return np.arange(len(self.score))
         return np.flatnonzero(self.alert if only == "alerts" else self.anomaly)
 
+    def withdraw(self, rows: Ints) -> None:
+        """Take back what was last said of these rows."""
+        self.score[rows] = self.p[rows] = np.nan
+        self.anomaly[rows] = self.alert[rows] = self.drift[rows] = False
+        for row in self.why.keys() & set(rows.tolist()):
+            del self.why[row]
+        if self.features and len(rows):
+            their_rows, features = self.features.pop()
+            stay = ~np.isin(their_rows, rows)
+            self.features.append((their_rows[stay], features.where(stay)))
+
     @classmethod
     def unscored(cls, rows: int) -> "Results":
         flags = (np.zeros(rows, np.bool_) for _ in range(3))

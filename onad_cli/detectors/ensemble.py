@@ -10,7 +10,7 @@ from onad_cli.core.batch import Batch, numeric
 from onad_cli.numerics import lanes
 from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.numerics.jit import kernel
-from onad_cli.stages.chain import Calibrated, Chain
+from onad_cli.stages.chain import Chain, Surprised
 from onad_cli.stages.detector import Attribution, Detection, Detector, shares
 from onad_cli.stages.stage import Mode, StageOptions, TrainingSet
 
@@ -115,30 +115,30 @@ class Ensemble(Detector):
             chain.finish(training)
 
     def detect(self, batch: Batch, mode: Mode) -> Detection:
-        jobs = [partial(chain.detect, batch, mode, surprise=True) for chain in self.members]
-        calibrated = lanes.run(jobs) if len(batch) >= _THREADED_ROWS else [job() for job in jobs]
-        surprise, score = np.array([each.p for each in calibrated]), np.empty(len(batch))
+        jobs = [partial(chain.surprise, batch, mode) for chain in self.members]
+        members = lanes.run(jobs) if len(batch) >= _THREADED_ROWS else [job() for job in jobs]
+        surprise, score = np.array([each.surprise for each in members]), np.empty(len(batch))
         _combine(surprise, self._weights, self.options.combine == "max", score)
         if self.options.combine == "mean":
-            return Detection(batch, score, score, (calibrated, surprise))
+            return Detection(batch, score, score, (members, surprise))
         # The chance that any member gives so small a p is at most their number times it. With
         # some room for their errors, that holds whatever anomalies this score's past has held.
-        least = score - math.log(len(calibrated)) - _DOUBT
-        for each, weight in zip(calibrated, self._weights, strict=True):
+        least = score - math.log(len(members)) - _DOUBT
+        for each, weight in zip(members, self._weights, strict=True):
             if each.detection.least_surprise is not None:
                 least = np.fmax(least, weight * each.detection.least_surprise)
-        return Detection(batch, score, score, (calibrated, surprise), least)
+        return Detection(batch, score, score, (members, surprise), least)
 
     def explain(self, detection: Detection, rows: Ints, oddness: Floats) -> Attribution:
         """Members share the blame by their surprise; the most surprised says what to expect."""
-        calibrated: list[Calibrated]
-        calibrated, surprise = detection.detail
+        members: list[Surprised]
+        members, surprise = detection.detail
         say = shares(np.minimum(surprise[:, rows].T, 1e100) ** 2)
         blame = np.zeros(oddness.shape)
         expected = np.full((len(rows), len(numeric(self.inputs))), np.nan)
         strongest = np.zeros(expected.shape)
-        for chain, each, weight in zip(self.members, calibrated, say.T, strict=True):
-            attribution = chain.explain(each, rows, oddness)
+        for chain, each, weight in zip(self.members, members, say.T, strict=True):
+            attribution = chain.explain(each.detection, rows, oddness)
             blame += shares(np.minimum(attribution.blame, 1e300)) * weight[:, None]
             knows_better = (weight[:, None] >= strongest) & np.isfinite(attribution.expected)
             expected = np.where(knows_better, attribution.expected, expected)

@@ -1,6 +1,5 @@
 """Stages in a row: a batch in, results out. It knows no file, flag or terminal."""
 
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -18,11 +17,10 @@ from onad_cli.core.names import matching
 from onad_cli.core.results import Results
 from onad_cli.engine.idle import IDLE
 from onad_cli.engine.keys import UNKNOWN, Keys
+from onad_cli.engine.threads import KeyThreads
 from onad_cli.engine.warm_up import WarmUp
-from onad_cli.numerics import lanes
 from onad_cli.numerics.arrays import Flags, Ints
 from onad_cli.numerics.counting import count_up
-from onad_cli.numerics.jit import Kernel
 from onad_cli.numerics.keyed import Keyed
 from onad_cli.stages.chain import Chain
 from onad_cli.stages.columns import context_of, input_columns
@@ -32,7 +30,6 @@ from onad_cli.stages.transformer import Transformer
 
 _BATCH_CELLS = 400_000
 _MOST_UNSETTLED = 256
-_THREADED_SECONDS = 0.004
 _TRAINING = Mode(transformers_learn=False)
 
 
@@ -55,7 +52,7 @@ class Pipeline(Keyed):
         self.parts |= self.chain.parts
         self._explainer = self.adopt("explanation", Explainer(self.columns, self.chain))
         self._incidents = self.adopt("incidents", Incidents())
-        self._row_seconds = 0.0
+        self._threads = KeyThreads()
         self._drift = None
         if config.drift:
             from onad_cli.alerting.drift import DriftWatch
@@ -99,7 +96,9 @@ class Pipeline(Keyed):
         mode = FROZEN if frozen else LIVE
         mode = replace(mode, naming=True) if features else mode
         results = Results.unscored(len(batch))
+        score = partial(self._score, mode, results)
         for offset, segment in self.keys.segments(batch, admit=not frozen):
+            keys = 1 if features else len(self.keys)
             rows = offset + np.arange(len(segment))
             while len(rows):
                 if frozen:
@@ -109,7 +108,7 @@ class Pipeline(Keyed):
                 else:
                     ready = self._warm_up(segment)
                 if ready.any():
-                    self._score_in_lanes(segment.where(ready), rows[ready], mode, results)
+                    self._threads.run(score, segment.where(ready), rows[ready], keys)
                 if frozen or not (self._drift and self._drift.resets):
                     break
                 again = self._restart_drifted(segment, rows, results)
@@ -139,30 +138,18 @@ class Pipeline(Keyed):
             mode = replace(training.mode, settled=settled)
             calibrated = self.chain.detect(batch, mode)
             nothing = np.zeros(len(batch), np.bool_)
-            self._explainer.reasons(batch, calibrated, nothing, learnable(batch, mode), mode)
+            self._explainer.reasons(
+                batch, calibrated.detection, nothing, learnable(batch, mode), mode
+            )
         self.chain.finish(training)
 
-    def _score_in_lanes(self, batch: Batch, rows: Ints, mode: Mode, results: Results) -> None:
-        """Keys are independent, so slow work is spread over the cores by key."""
-        started = time.perf_counter() - Kernel.first_call_seconds
-        count = min(lanes.COUNT, len(self.keys))
-        if count < 2 or mode.naming or len(batch) * self._row_seconds < _THREADED_SECONDS:
-            self._score(batch, rows, mode, results)
-        else:
-            # Runs of slots, so that two threads seldom write to the same cache line.
-            lane = batch.slot * count // len(self.keys)
-            parts = filter(len, (np.flatnonzero(lane == each) for each in range(count)))
-            jobs = [
-                partial(self._score, batch.take(part), rows[part], mode, results) for part in parts
-            ]
-            lanes.run(jobs, own_scratch=True)
-        self._row_seconds = (time.perf_counter() - Kernel.first_call_seconds - started) / len(batch)
-
-    def _score(self, batch: Batch, rows: Ints, mode: Mode, results: Results) -> None:
+    def _score(self, mode: Mode, results: Results, batch: Batch, rows: Ints) -> None:
         calibrated = self.chain.detect(batch, mode)
         score, cut = calibrated.detection.score, self.threshold.cut
         anomaly = calibrated.p < self.threshold.rate if cut is None else score > cut
-        reasons = self._explainer.reasons(batch, calibrated, anomaly, learnable(batch, mode), mode)
+        reasons = self._explainer.reasons(
+            batch, calibrated.detection, anomaly, learnable(batch, mode), mode
+        )
         if reasons:
             flagged = np.flatnonzero(anomaly)
             if self._relevance.is_active:
@@ -188,15 +175,7 @@ class Pipeline(Keyed):
         for part in self.parts.values():
             if part is not self.keys and changed.any():
                 part.reset(np.unique(batch.slot[changed]))
-        undone = rows[later]
-        results.score[undone] = results.p[undone] = np.nan
-        results.anomaly[undone] = results.alert[undone] = results.drift[undone] = False
-        for row in results.why.keys() & set(undone.tolist()):
-            del results.why[row]
-        if results.features and len(undone):
-            their_rows, features = results.features.pop()
-            stay = ~np.isin(their_rows, undone)
-            results.features.append((their_rows[stay], features.where(stay)))
+        results.withdraw(rows[later])
         return later
 
     def fit(self, batches: Callable[[], Iterator[Batch]]) -> None:

@@ -20,7 +20,7 @@ from onad_cli.files.source import Source
 from onad_cli.formats.columnar import object_records
 from onad_cli.formats.records import Records
 from onad_cli.numerics.arrays import Flags, Floats, Ints
-from onad_cli.run.reader import Reader
+from onad_cli.run.reader import Opened, Reader
 
 
 def _field(name: str, records: Records) -> str:
@@ -85,7 +85,7 @@ def _window_blocks(path: str, settings: Input) -> list[Records]:
         document = None
     if isinstance(document, list) and all(isinstance(each, list | dict) for each in document):
         return [object_records(document, path)]
-    return list(Reader([Source(path)], 1, Input(time_format=settings.time_format)))
+    return list(Reader([Opened(Source(path))], Input(time_format=settings.time_format)).records())
 
 
 class Truth:
@@ -124,7 +124,7 @@ class Truth:
             if problems:
                 raise UsageError(str(problems[0]))
             if len(odd := np.flatnonzero((labels * (labels - 1) != 0) & ~np.isnan(labels))):
-                where = f"{records.origin.source}, line {records.lines[odd[0]]}"
+                where = records.where(odd[0])
                 way = "name the value of anomalies with --positive"
                 raise UsageError(f"{where}: the label {labels[odd[0]]:g} is not 1 or 0: {way}")
         if len(self._fields) < 100:

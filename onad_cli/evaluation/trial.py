@@ -1,18 +1,17 @@
 """One config's run over labelled records, and its figures."""
 
 import time
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from onad_cli.core.errors import Notify
 from onad_cli.evaluation.labels import Truth, keys_of
 from onad_cli.evaluation.metrics import Confusion, Ranking, incident_figures
-from onad_cli.fields.watch import Notify
-from onad_cli.formats.records import Records
 from onad_cli.numerics.arrays import Array
 from onad_cli.numerics.jit import Kernel
-from onad_cli.run.loop import Purpose, Scored, Stream
+from onad_cli.run.events import Collector, Event
+from onad_cli.run.loop import Loop
 from onad_cli.state.model import Model
 
 
@@ -20,18 +19,16 @@ class Trial:
     def __init__(self, name: str, model: Model, windows: str | None, frozen: bool, notify: Notify):
         self._name, self._model = name, model
         self._truth = Truth(model.config.input, windows)
-        self._stream = Stream(model, notify, Purpose(frozen=frozen))
+        self._scored = Collector()
+        self._loop = Loop(model, notify, [self._scored], frozen=frozen)
         self._parts: list[tuple[Array, ...]] = []
         self._seconds = 0.0
 
-    def feed(self, records: Records) -> None:
-        self._collect(self._stream.feed(records))
-
-    def _collect(self, work: Iterator[Scored]) -> None:
+    def feed(self, event: Event) -> None:
         started = time.perf_counter() - Kernel.first_call_seconds
-        done = list(work)
+        self._loop.feed(event)
         self._seconds += time.perf_counter() - Kernel.first_call_seconds - started
-        for records, results in done:
+        for records, results in self._scored.drain():
             if len(records):
                 times, keys = (
                     self._truth.times(records),
@@ -42,7 +39,6 @@ class Trial:
 
     def figures(self) -> dict[str, Any] | None:
         """Over the labelled records that were scored; None if there were no records at all."""
-        self._collect(self._stream.finish())
         if not self._parts:
             return None
         columns = [np.concatenate(column) for column in zip(*self._parts, strict=True)]

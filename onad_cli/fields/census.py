@@ -59,7 +59,7 @@ class Census:
         self.has_fixed_fields |= records.has_fixed_fields
         names = list(dict.fromkeys(records.fields))
         if len(self.fields.keys() | names) > COLUMNS:
-            raise OnadError(f"{records.origin.source}: more fields than the limit of {COLUMNS:,}")
+            raise OnadError(f"{records.source}: more fields than the limit of {COLUMNS:,}")
         values, status = records.numbers(names)
         for column, name in enumerate(names):
             tally = self.fields.setdefault(name, Tally())

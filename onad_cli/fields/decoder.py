@@ -62,7 +62,7 @@ def problems_in(
     for kind, cause in causes.items():
         if len(rows := np.flatnonzero(status == kind)):
             row = int(rows[0])
-            where = f"{records.origin.source}, line {records.lines[row]}"
+            where = records.where(row)
             text = records.text(name)[row]
             found.append(Problem(name, where, text, cause, len(rows), row, kind == AMBIGUOUS))
     return found

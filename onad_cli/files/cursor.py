@@ -2,16 +2,19 @@
 
 import hashlib
 
-from onad_cli.config.values import Options
+import msgspec
+
+from onad_cli.core.position import FINGERPRINT_BYTES, Position
 from onad_cli.files.source import Source
-from onad_cli.formats.records import FINGERPRINT_BYTES, Position
 
 
 def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:24]
 
 
-class Cursor(Options, frozen=True, kw_only=True, omit_defaults=True):
+class Cursor(
+    msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=True, omit_defaults=True
+):
     log: str
     """The path that the run was given: this file's, or the one that it was rotated from."""
     path: str

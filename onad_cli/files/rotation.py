@@ -10,9 +10,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from onad_cli.core.errors import OnadError, UsageError
+from onad_cli.core.position import FINGERPRINT_BYTES, Position
 from onad_cli.files.cursor import Cursor
 from onad_cli.files.source import Resume, Source
-from onad_cli.formats.records import FINGERPRINT_BYTES, Position
 
 _PACKED = r"(\.gz|\.zst)?"
 _NUMBER_OR_DATE = r"[-._](\d[-\d._T]*?|old)"
@@ -119,7 +119,7 @@ class Tracker:
                 _allow_open_files(len(families))
                 for path, (log, _) in families.items():
                     source = Source(path, encoding)
-                    if source.is_parquet:
+                    if source.magic == b"PAR1":
                         raise UsageError(f"--new-only reads text, and {path} is Parquet")
                     head = source.read_exactly(FINGERPRINT_BYTES)
                     files.append(_File(log, path, source, head, Position(path)))

@@ -13,8 +13,7 @@ from typing import Any, BinaryIO
 
 from onad_cli.core.errors import OnadError
 from onad_cli.core.limits import BATCH_BYTES
-from onad_cli.formats.csv.dialect import Dialect
-from onad_cli.formats.records import Position
+from onad_cli.core.position import Position
 
 STDIN = "-"
 _OVERLAP = 256
@@ -48,12 +47,11 @@ class Source:
         self.resume: Resume | None = None
         self.earlier_columns: tuple[str, ...] = ()
         """The names to use if this is CSV that continues another file with no header of its own."""
-        self.dialect: Dialect | None = None
-        """That of CSV records which were taken out of another file."""
         self._start = self.file.tell() if self.is_regular else 0
         self._encoding = encoding if encoding and codecs.lookup(encoding).name != "utf-8" else None
-        magic = os.pread(self.file.fileno(), 4, self._start) if self.is_regular else b""
-        self.is_parquet = magic == b"PAR1"
+        self.magic = magic = (
+            os.pread(self.file.fileno(), 4, self._start) if self.is_regular else b""
+        )
         self._packing = {b"\x1f\x8b": "gzip", b"\x28\xb5": "zstd"}.get(magic[:2])
         self._open_stream()
         if stat.S_ISFIFO(self.status.st_mode) and hasattr(fcntl, "F_SETPIPE_SZ"):

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onad_cli.core.text import Text, float_list
+from onad_cli.core.text import Text, as_bytes, float_list
+from onad_cli.formats.spans import Spans
 from onad_cli.numerics.arrays import Bytes, Floats, Ints
 from onad_cli.numerics.jit import helper, kernel
 from onad_cli.numerics.vectors import copy
@@ -14,16 +15,22 @@ _COMMA, _OPEN_BRACE, _LOWER_N, _SPACE, _RETURN, _NEWLINE = b",{n \r\n"
 BEFORE_SCORE, BEFORE_P, NULL, LINE_END, FIRST_TAIL = range(5)
 
 
-class Spans(NamedTuple):
+class Cuts(NamedTuple):
+    """Records' bytes, each with the place where our fields go."""
+
     data: Bytes
     start: Ints
     cut: Ints
-    """Where our fields go."""
     stop: Ints
 
     @classmethod
-    def of(cls, text: Text, closing: int = 0) -> "Spans":
+    def of(cls, text: Text, closing: int = 0) -> "Cuts":
         return cls(text.data, text.start, text.end - closing, text.end)
+
+    @classmethod
+    def own(cls, spans: Spans, rows: Ints) -> "Cuts":
+        chosen = slice(None) if len(rows) == len(spans.start) else rows
+        return cls(as_bytes(spans.data), spans.start[chosen], spans.end[chosen], spans.stop[chosen])
 
 
 @dataclass(frozen=True)
@@ -43,7 +50,7 @@ def _copy(source: Bytes, out: Bytes, at: int) -> int:
 
 @kernel
 def _append(
-    spans: Spans,
+    cuts: Cuts,
     numbers: Bytes,
     pieces: Bytes,
     edges: Ints,
@@ -53,7 +60,7 @@ def _append(
 ) -> int:
     at, first = 0, 1
     for row in range(len(tails)):
-        at = _copy(spans.data[spans.start[row] : spans.cut[row]], out, at)
+        at = _copy(cuts.data[cuts.start[row] : cuts.cut[row]], out, at)
         last = at - 1
         while is_json and out[last] <= _SPACE:
             last -= 1
@@ -73,7 +80,7 @@ def _append(
                 at, first = at + length, first + length + 1
             skip = 0
         at = _copy(pieces[edges[tails[row]] : edges[tails[row] + 1]], out, at)
-        at = _copy(spans.data[spans.cut[row] : spans.stop[row]], out, at)
+        at = _copy(cuts.data[cuts.cut[row] : cuts.stop[row]], out, at)
         if out[at - 1] != _NEWLINE and out[at - 1] != pieces[edges[LINE_END + 1] - 1]:
             at -= out[at - 1] == _RETURN
             at = _copy(pieces[edges[LINE_END] : edges[LINE_END + 1]], out, at)
@@ -81,7 +88,7 @@ def _append(
 
 
 def append_fields(
-    spans: Spans, score: Floats, p: Floats, layout: Layout, usual: bytes, special: dict[int, bytes]
+    cuts: Cuts, score: Floats, p: Floats, layout: Layout, usual: bytes, special: dict[int, bytes]
 ) -> memoryview:
     """Each record with its score, its p, and the `usual` tail or, by row, a `special` one."""
     rows = len(score)
@@ -93,7 +100,7 @@ def append_fields(
     tails = np.full(rows, FIRST_TAIL)
     if special:
         tails[list(special)] = FIRST_TAIL + 1 + np.arange(len(special))
-    size = int(spans.stop[-1] - spans.start[0]) + len(numbers) + len(pieces.data)
+    size = int(cuts.stop[-1] - cuts.start[0]) + len(numbers) + len(pieces.data)
     out = np.empty(size + rows * sum(map(len, fixed)), np.uint8)
     edges = np.append(0, pieces.end)
-    return out.data[: _append(spans, numbers, pieces.data, edges, tails, layout.is_json, out)]
+    return out.data[: _append(cuts, numbers, pieces.data, edges, tails, layout.is_json, out)]

@@ -8,7 +8,7 @@ import numpy as np
 
 from onad_cli.core.text import Text
 from onad_cli.formats.object_columns import ObjectColumns, number_text
-from onad_cli.formats.records import Cells, Position, Records, spanless
+from onad_cli.formats.records import Cells, Records
 from onad_cli.numerics.arrays import Array, Floats
 
 
@@ -23,8 +23,6 @@ class Columns(Protocol):
 
 @dataclass(kw_only=True)
 class ColumnRecords(Records):
-    format = "columns"
-
     columns: Columns
     first_row: int = 0
     """Where these records start in `columns`, which slices of one block share."""
@@ -73,8 +71,8 @@ class ObjectRecords(ColumnRecords):
 
 
 def object_records(objects: Sequence[Any], source: str, line: int = 1) -> ObjectRecords:
-    place = spanless(Position(source, line=line), len(objects))
-    return ObjectRecords(columns=ObjectColumns(objects), source_objects=objects, **place)
+    lines, columns = line + np.arange(len(objects)), ObjectColumns(objects)
+    return ObjectRecords(source=source, lines=lines, columns=columns, source_objects=objects)
 
 
 class _MatrixColumns:
@@ -95,5 +93,5 @@ class _MatrixColumns:
 
 
 def matrix_records(matrix: Array, source: str, line: int) -> ColumnRecords:
-    place = spanless(Position(source, line=line), len(matrix))
-    return ColumnRecords(columns=_MatrixColumns(matrix.astype(np.float64, copy=False)), **place)
+    columns = _MatrixColumns(matrix.astype(np.float64, copy=False))
+    return ColumnRecords(source=source, lines=line + np.arange(len(matrix)), columns=columns)

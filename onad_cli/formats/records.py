@@ -1,4 +1,4 @@
-"""A block of records in any format: their bytes, their fields, and where they came from."""
+"""A block of records in any format: their fields, and where they came from."""
 
 import copy
 from dataclasses import dataclass, field, replace
@@ -6,36 +6,14 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from onad_cli.core.text import Text, as_bytes
+from onad_cli.core.position import Position
+from onad_cli.core.text import Text
 from onad_cli.formats.numbers import MISSING, NUMBER, UNSETTLED, parse_numbers
+from onad_cli.formats.registry import JSONL, Format
+from onad_cli.formats.spans import Spans
 from onad_cli.numerics.arrays import Bytes, Flags, Floats, Ints
 
-FINGERPRINT_BYTES = 2048
 NOT_UTF8 = "not UTF-8 (for another encoding, use --encoding)"
-
-
-@dataclass(frozen=True)
-class Position:
-    """A place between two records of an input, with the bytes by which to know that input again."""
-
-    source: str
-    offset: int = 0
-    line: int = 1
-    head: bytes = b""
-    tail: bytes = b""
-    columns: tuple[str, ...] = ()
-    """The CSV header in force."""
-
-    def after(self, data: bytes, size: int, line: int) -> "Position":
-        """The position once `data[:size]` is passed, which is the start of `line`."""
-        last = data[max(size - FINGERPRINT_BYTES, 0) : size]
-        return replace(
-            self,
-            offset=self.offset + size,
-            line=line,
-            head=self.head + data[: min(size, FINGERPRINT_BYTES - len(self.head))],
-            tail=(self.tail + last)[-FINGERPRINT_BYTES:],
-        )
 
 
 class Reject(NamedTuple):
@@ -55,27 +33,20 @@ class Cells(NamedTuple):
 
 @dataclass(kw_only=True)
 class Records:
-    format: ClassVar[str]
+    format: ClassVar[Format] = JSONL
     has_fixed_fields: ClassVar[bool] = True
     """Whether every record has the same fields, so that an absent one will never come."""
 
-    origin: Position
-    data: bytes
-    start: Ints
-    end: Ints
-    """Where our fields go: before the line end, or before an object's closing brace."""
-    stop: Ints
+    source: str
     lines: Ints
-    size: int
-    next_line: int
     rejects: list[Reject] = field(default_factory=list)
+    """The bad records among these."""
     decimal: int = UNSETTLED
-    ends_input: bool = False
-    decoded: Any = None
-    """A place for the decoded batch, which a worker thread may have ready."""
+    spans: Spans | None = None
+    """None for records that were never text."""
 
     def __len__(self) -> int:
-        return len(self.start)
+        return len(self.lines)
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -85,6 +56,9 @@ class Records:
     def is_positional(self) -> bool:
         """Whether the fields have no names, only the numbers 1, 2, 3..."""
         return bool(self.fields) and self.fields[0] == "1"
+
+    def where(self, row: int) -> str:
+        return f"{self.source}, line {self.lines[row]}"
 
     def text(self, name: str) -> Text:
         """A field as text; empty where it is absent."""
@@ -127,87 +101,56 @@ class Records:
             status[rows, column] = found
         return values, status
 
-    @property
-    def position(self) -> Position:
-        """The place after these records."""
-        return self.origin.after(self.data, self.size, self.next_line)
-
-    def raw(self) -> Text:
-        return Text(as_bytes(self.data), self.start, self.end)
-
     def split(self, count: int) -> tuple[Self, Self]:
-        """The first `count` records and the rest, of which there must be some."""
+        """The first `count` records, and the rest. Bad records go with the record before them."""
+        if count >= len(self):
+            rest = self.emptied()
+            rest.rejects = []
+            return self, rest
         head, rest = self._slice(slice(0, count)), self._slice(slice(count, None))
-        head.size, head.next_line = int(self.start[count]), int(self.lines[count])
-        head.rejects = [reject for reject in self.rejects if reject.line < head.next_line]
+        line = int(self.lines[count])
+        if self.spans and head.spans:
+            head.spans = replace(head.spans, size=int(self.spans.start[count]), next_line=line)
+        head.rejects = [reject for reject in self.rejects if reject.line < line]
         rest.rejects = self.rejects[len(head.rejects) :]
-        head.ends_input = False
         return head, rest
+
+    def emptied(self) -> Self:
+        """No records, but the same bad ones and the same place in the input."""
+        return self._slice(slice(len(self), len(self)))
 
     def until_first_reject(self) -> Self:
         """The records before the first bad one, and that one as the only reject."""
-        reject = self.rejects[0]
-        count = int(np.searchsorted(self.lines, reject.line))
+        count = int(np.searchsorted(self.lines, self.rejects[0].line))
         head = self._slice(slice(0, count))
-        head.rejects, head.ends_input = [reject], False
-        head.size = int(self.stop[count - 1]) if count else 0
-        lines = self.data.count(b"\n", 0, head.size)
-        head.next_line = self.origin.line + lines
+        head.rejects = self.rejects[:1]
+        if spans := head.spans:
+            size = int(spans.stop[-1]) if count else 0
+            line = spans.origin.line + spans.data.count(b"\n", 0, size)
+            head.spans = replace(spans, size=size, next_line=line)
         return head
 
     def _slice(self, rows: slice) -> Self:
         part = copy.copy(self)
-        part.start, part.end, part.stop = self.start[rows], self.end[rows], self.stop[rows]
-        part.lines, part.decoded = self.lines[rows], None
+        part.lines, part.spans = self.lines[rows], self.spans and self.spans.take(rows)
         return part
 
 
-def spanless(origin: Position, rows: int) -> dict[str, Any]:
-    """The arguments of `Records` that did not come from lines of text."""
-    nowhere = np.zeros(rows, np.int64)
-    lines = origin.line + np.arange(rows)
-    spans = {"data": b"", "start": nowhere, "end": nowhere, "stop": nowhere, "size": 0}
-    return {"origin": origin, "lines": lines, "next_line": origin.line + rows, **spans}
-
-
-def line_fields(
+def line_records(
     data: bytes,
     origin: Position,
-    spans: tuple[Ints, Ints, Ints],
+    bounds: tuple[Ints, Ints, Ints],
     keep: Flags,
     causes: dict[int, str],
 ) -> dict[str, Any]:
     """The arguments of `Records` of one line each. `causes` are those of the bad lines."""
-    (start, end, stop), rows = spans, np.flatnonzero(keep)
+    (start, end, stop), rows = bounds, np.flatnonzero(keep)
     bad = [
         Reject(origin.line + r, why, data[start[r] : stop[r]]) for r, why in sorted(causes.items())
     ]
-    places = {
-        "start": start[rows],
-        "end": end[rows],
-        "stop": stop[rows],
-        "lines": origin.line + rows,
-    }
-    whole = {
-        "origin": origin,
-        "data": data,
-        "size": len(data),
-        "next_line": origin.line + len(keep),
-    }
-    return whole | places | {"rejects": bad}
-
-
-def line_spans(data: bytes, newline: int = 10) -> tuple[Ints, Ints, Ints]:
-    """For each line: its start, the end of its content, and the end of its line end."""
-    view = as_bytes(data)
-    end = np.flatnonzero(view == newline)
-    stop = end + 1
-    if data and data[-1] != newline:
-        end, stop = np.append(end, len(data)), np.append(stop, len(data))
-    start = np.empty_like(stop)
-    start[:1], start[1:] = 0, stop[:-1]
-    end -= (view[end - 1] == 13) & (end > start)
-    return start, end, stop
+    next_line = origin.line + len(keep)
+    spans = Spans(origin, data, start[rows], end[rows], stop[rows], len(data), next_line)
+    return {"source": origin.source, "lines": origin.line + rows, "rejects": bad, "spans": spans}
 
 
 def is_utf8(data: bytes | bytearray) -> bool:

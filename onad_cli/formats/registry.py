@@ -1,19 +1,51 @@
-"""The writer of each output format."""
+"""Every format by name. Its code is imported only when used, since Arrow and rich are slow."""
 
-from onad_cli.formats.line_writer import CsvWriter, JsonWriter
-from onad_cli.formats.writer import Style, Writer
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
 
 
-def writer_for(output_format: str, style: Style) -> Writer:
-    # Arrow and rich are slow to import.
-    if output_format == "parquet":
-        from onad_cli.formats.parquet.writer import ParquetWriter
+@dataclass(frozen=True)
+class Format:
+    """The parts are named as `module:name`, within this package."""
 
-        return ParquetWriter(style)
-    if output_format == "table":
-        from onad_cli.formats.table import TableWriter
+    name: str
+    sniffer: str = ""
+    """The `Sniffer` of a format that is read as text."""
+    is_detected: bool = False
+    """Whether it is found without being named. Each line is offered to such formats in turn."""
+    file_reader: str = ""
+    """For a format that is read as a whole file, which starts with `magic`."""
+    magic: bytes = b""
+    writer: str = ""
+    keeps_format: bool = False
+    """Whether scored records come out in this format by default. If not, as JSON Lines."""
+    shapes_fields: bool = False
+    """Whether naming it makes other fields of the same bytes, so that a model must remember it."""
 
-        return TableWriter(style)
-    if output_format == "jsonl":
-        return JsonWriter(style)
-    return CsvWriter(style, "\t" if output_format == "tsv" else None)
+    def load(self, part: str) -> Any:
+        module, name = part.split(":")
+        return getattr(import_module(f"{__package__}.{module}"), name)
+
+    @property
+    def default_output(self) -> "Format":
+        return self if self.keeps_format else JSONL
+
+
+JSONL = Format("jsonl", "jsonl.reader:JsonSniffer", True, writer="jsonl.writer:JsonWriter")
+CSV = Format(
+    "csv", "csv.sniffer:CsvSniffer", True, writer="csv.writer:CsvWriter", keeps_format=True
+)
+TSV = Format("tsv", "csv.sniffer:TsvSniffer", writer="csv.writer:TsvWriter")
+LINES = Format("lines", "lines:LineSniffer", shapes_fields=True)
+PARQUET = Format(
+    "parquet",
+    file_reader="parquet.reader:read_parquet",
+    magic=b"PAR1",
+    writer="parquet.writer:ParquetWriter",
+)
+TABLE = Format("table", writer="table:TableWriter")
+
+_FORMATS = (JSONL, CSV, TSV, LINES, PARQUET, TABLE)
+INPUT_FORMATS = {each.name: each for each in _FORMATS if each.sniffer or each.file_reader}
+OUTPUT_FORMATS = {each.name: each for each in _FORMATS if each.writer}

@@ -22,8 +22,8 @@ def _number(value: float, digits: int) -> str:
 
 
 class TableWriter(Writer):
-    def __init__(self, style: Style) -> None:
-        super().__init__(style)
+    def __init__(self, style: Style, first: Records) -> None:
+        super().__init__(style, first)
         self._has_colour = style.is_terminal and not os.environ.get("NO_COLOR")
         self._widths: dict[str, int] = {}
         self._hidden = ""

@@ -58,16 +58,20 @@ def reasons_in(records: Records, rows: Ints, prefix: str) -> list[tuple[str, str
 
 
 class Writer:
-    def __init__(self, style: Style) -> None:
+    """It is made when the first block comes, which may fix a header or a schema."""
+
+    def __init__(self, style: Style, first: Records) -> None:
         self.style = style
+        self.header = b""
+        """What each file of this output starts with."""
         self._checked: tuple[str, ...] = ()
 
     def encode(self, records: Records, results: Results, rows: Ints) -> list[Chunk]:
         """The output for some rows of a block."""
         raise NotImplementedError
 
-    def close(self) -> bytes:
-        return b""
+    def close(self) -> list[Chunk]:
+        return []
 
     def check_names(self, records: Records) -> None:
         if records.fields != self._checked:

@@ -140,6 +140,18 @@ class Keyed:
             for name in ours.layout:
                 ours.arrays[name][slots] = theirs.arrays[name][its_slots]
 
+    def _history(self) -> Iterator[Array]:
+        for _, owner in self.walk():
+            yield from (owner.arrays[name] for name, spec in owner.layout.items() if spec.history)
+
+    def copy_history(self) -> list[Array]:
+        """All that a frozen run moves."""
+        return [array.copy() for array in self._history()]
+
+    def restore_history(self, copies: list[Array]) -> None:
+        for array, copy in zip(self._history(), copies, strict=True):
+            array[...] = copy
+
     def rewind(self, slots: Selection) -> None:
         """Forget recent history, to read the same records again from their start."""
         self.clear(slots, only_history=True)

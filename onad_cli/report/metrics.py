@@ -5,23 +5,15 @@ from itertools import islice
 from pathlib import Path
 
 from onad_cli.files.atomic import replace_file
+from onad_cli.stages.catalogue import describe_options
 from onad_cli.stages.stage import Stage
+from onad_cli.state.counters import Counters
 from onad_cli.state.model import Model
 from onad_cli.state.overview import key_names
 
 MOST_KEYS = 10
 MOST_FEATURES = 50
 _LONGEST_LABEL = 200
-_COUNTERS = {
-    "records": "Records read.",
-    "bad_records": "Records that could not be read.",
-    "missing_values": "Feature values that were missing.",
-    "unreadable_values": "Values taken as missing because they could not be read.",
-    "anomalies": "Records over the threshold.",
-    "alerts": "Incidents opened.",
-    "drifts": "Changes found by the drift test.",
-    "dropped_keys": "Keys dropped at the limit on keys or memory.",
-}
 _GAUGES = {
     "centre": "The scaler's centre.",
     "spread": "The scaler's spread.",
@@ -71,8 +63,9 @@ def write_metrics(path: str, model: Model) -> None:
                 f"onad_{name}{labels} {repr(value).replace('nan', 'NaN').replace('inf', 'Inf')}"
             )
 
-    for name, meaning in _COUNTERS.items():
-        add(f"{name}_total", "counter", meaning, [("", model.counters[name])])
+    for counter in describe_options(Counters):
+        count = getattr(model.counters, counter["name"])
+        add(f"{counter['name']}_total", "counter", counter["description"], [("", count)])
     add(
         "keys",
         "gauge",

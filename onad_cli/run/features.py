@@ -1,7 +1,8 @@
 """The columns that a detector would see, written flat and by name."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,19 +12,28 @@ from onad_cli.core.batch import Batch, Column, numeric
 from onad_cli.core.results import Results
 from onad_cli.core.text import Text
 from onad_cli.engine.pipeline import Pipeline
+from onad_cli.formats.csv.writer import separator_and_line_end
+from onad_cli.formats.records import Records
+from onad_cli.formats.registry import JSONL
 from onad_cli.formats.rows import csv_cell
+from onad_cli.formats.writer import Chunk, Style, Writer
+from onad_cli.numerics.arrays import Ints
+from onad_cli.run.events import Scored
+from onad_cli.run.output import Output
 from onad_cli.stages.stage import FROZEN
 
 _VOCABULARY_PLACE = "=#"
 
 
 def frozen_names(pipeline: Pipeline) -> list[str]:
-    """Every name that a frozen run can print. This moves the pipeline's recent history."""
+    """Every name that a frozen run can print."""
     slots = np.arange(len(pipeline.keys))
     batch = Batch.of(np.full((len(slots), len(numeric(pipeline.columns))), np.nan)).in_slots(slots)
     batch.texts = {c.name: Text.empty(len(slots)) for c in pipeline.columns if c.kind != "number"}
     batch.ahead = np.full((len(slots), 2 * batch.values.shape[1]), np.nan)
+    history = pipeline.copy_history()
     names = pipeline.chain.transform(batch, replace(FROZEN, naming=True)).names
+    pipeline.restore_history(history)
     if names is None:
         return [column.name for column in numeric(pipeline.chain.columns)]
     return list(dict.fromkeys(filter(None, names.T.flat)))
@@ -68,7 +78,6 @@ class FeatureTable:
         return orjson.dumps(values.reshape(-1), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
 
     def as_jsonl(self, results: Results, sparse_below: float) -> bytes:
-        """Zeros are left out of a row whose share of other values is below `sparse_below`."""
         if not sparse_below and (cells := self._cells(results)):
             keys = (orjson.dumps(name).replace(b"%", b"%%") + b":%b" for name in self.names)
             return b"{%b}\n" % b",".join(keys) * len(results.score) % tuple(cells)
@@ -103,3 +112,46 @@ def _cell(value: Any, separator: str) -> str:
     if isinstance(value, float):
         return orjson.dumps(value).decode() if value == value else ""
     return csv_cell("|".join(value) if isinstance(value, list) else value or "", separator)
+
+
+class _FeatureWriter(Writer):
+    def __init__(self, header: bytes, encode: Callable[[Results], bytes], first: Records) -> None:
+        super().__init__(Style(), first)
+        self.header, self._encode = header, encode
+
+    def encode(self, records: Records, results: Results, rows: Ints) -> list[Chunk]:
+        return [self._encode(results)] if len(rows) else []
+
+    def check_names(self, records: Records) -> None:
+        """The input's fields are not printed, so none can clash with ours."""
+
+
+class FeatureOutput(Output):
+    """Zeros are left out of a JSON row whose share of other values is below `sparse_below`."""
+
+    frozen = False
+    sparse_below = 0.0
+    has_features = False
+
+    def take(self, scored: Scored) -> None:
+        super().take(scored)
+        self.has_features |= bool(scored.results.features)
+
+    def make_writer(self, first: Records) -> Writer:
+        assert self.model.pipeline
+        chain, format = (
+            self.model.pipeline.chain,
+            self.options.format or first.format.default_output,
+        )
+        names = frozen_names(self.model.pipeline) if self.frozen else None
+        table = FeatureTable(chain.columns, names)
+        if format is JSONL:
+            return _FeatureWriter(
+                b"", partial(table.as_jsonl, sparse_below=self.sparse_below), first
+            )
+        for stage in chain.transformers:
+            if stage.names_grow and not self.frozen:
+                way = "use --frozen with a fitted --state, or --output-format jsonl"
+                raise stage.error(f"its vocabulary still grows, and CSV has a fixed header: {way}")
+        layout = separator_and_line_end(first, format.load(format.writer).fixed_separator)
+        return _FeatureWriter(table.csv_header(*layout), lambda r: table.as_csv(r, *layout), first)

@@ -1,53 +1,43 @@
 """Cutting one input's bytes into blocks of whole records."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
-
-import numpy as np
 
 from onad_cli.config.settings import Input
 from onad_cli.core.errors import OnadError
 from onad_cli.core.limits import RECORD_BYTES
-from onad_cli.core.text import as_bytes
+from onad_cli.core.position import Position
 from onad_cli.files.source import Source
-from onad_cli.formats import numbers
 from onad_cli.formats.columnar import object_records
-from onad_cli.formats.csv.dialect import Dialect, detect
-from onad_cli.formats.csv.reader import CsvFramer
-from onad_cli.formats.jsonl.reader import JsonParser, parse_line
-from onad_cli.formats.lines import parse_lines
-from onad_cli.formats.records import Position, Records, Reject
+from onad_cli.formats.dialect import Dialect, Parser, Unparsed
+from onad_cli.formats.records import Reject
+from onad_cli.formats.sniffing import detect
+from onad_cli.formats.spans import Spans
 
-Block = Callable[[], Records]
-"""Records that are yet to be parsed, which any thread may do."""
-
-_DECIMALS = {None: numbers.UNSETTLED, "point": numbers.POINT, "comma": numbers.COMMA}
 _TOO_LONG = f"longer than the limit of {RECORD_BYTES >> 20} MB for a record"
 _MOST_SKIPPED = 8 * RECORD_BYTES
 
 
 class Framer:
-    def __init__(self, source: Source, settings: Input) -> None:
+    def __init__(self, source: Source, settings: Input, dialect: Dialect | None = None) -> None:
+        """With a `dialect`, the input has no title and no header, and is not sniffed."""
         self._source, self._settings = source, settings
         self.position = Position(source.name)
         self._pending = bytearray()
-        self._dialect: Dialect | None = None
-        self._csv: CsvFramer | None = None
-        self._parse: Callable[[bytes, Position], Records]
+        self._parser: Parser | None = None
         self._skipped = 0
-        if source.dialect:
-            self._begin(replace(source.dialect, start=0), b"")
+        if dialect:
+            self._begin(replace(dialect, start=0), b"")
 
     @property
     def unfinished(self) -> bytes:
         """What has been read of the next record."""
         return bytes(self._pending)
 
-    def feed(self, data: bytes) -> Iterator[Block]:
+    def feed(self, data: bytes) -> Iterator[Unparsed]:
         resume, ended = self._source.resume, self._source.has_ended
         final = ended and not (resume and resume.may_grow)
-        if self._dialect is None:
+        if self._parser is None:
             self._pending += data
             is_full = len(self._pending) >= RECORD_BYTES
             if not (ended or is_full or b"\n" in data or b"\r" in self._pending[-len(data) - 1 :]):
@@ -60,31 +50,19 @@ class Framer:
                 return
             self._pending.clear()
             data = self._begin(dialect, data)
-            if self._csv:
-                yield self._csv.nothing(self.position)
+            assert self._parser
+            if opening := self._parser.opening(self.position):
+                yield opening
             final = final and self._source.has_ended
         yield from self._frame(data, final)
-        if ended and resume and resume.is_rotated and self._is_whole_json(self.unfinished):
+        if ended and resume and resume.is_rotated and self._parser.is_whole(self.unfinished):
             yield from self._frame(b"", True)
-
-    def _is_whole_json(self, line: bytes) -> bool:
-        is_json = self._dialect is not None and self._dialect.format == "jsonl"
-        return is_json and isinstance(parse_line(line), dict | list)
 
     def _begin(self, dialect: Dialect, data: bytes) -> bytes:
         """Adopt the dialect, and return the bytes from the first record to read."""
         resume = self._source.resume.position if self._source.resume else self.position
-        names = resume.columns or (self._source.earlier_columns if dialect.header is None else ())
-        if len(names) == len(dialect.names) and names != dialect.names:
-            dialect = replace(dialect, names=names, header=None)
-        self._dialect = dialect
-        decimal = _DECIMALS[self._settings.decimal]
-        if dialect.format == "csv":
-            self._csv = CsvFramer(dialect, self._settings, decimal, self._source.name)
-        elif dialect.format == "jsonl":
-            self._parse = JsonParser(dialect.newline, decimal)
-        else:
-            self._parse = partial(parse_lines, dialect.newline)
+        dialect = dialect.continued(resume.columns, self._source.earlier_columns)
+        self._parser = dialect.parser(self._settings, self._source.name)
         if resume.offset > dialect.start:
             self._source.seek(resume.offset)
             self._source.expect(resume.tail)
@@ -95,9 +73,9 @@ class Framer:
         self.position = replace(self.position, columns=dialect.names)
         return data[dialect.start :]
 
-    def _frame(self, data: bytes, final: bool) -> Iterator[Block]:
-        assert self._dialect is not None
-        newline = self._dialect.newline
+    def _frame(self, data: bytes, final: bool) -> Iterator[Unparsed]:
+        assert self._parser
+        newline = self._parser.newline
         while self._skipped or len(self._pending) + len(data) > RECORD_BYTES:
             data, self._pending = bytes(self._pending) + data, bytearray()
             if not self._skipped and data.find(newline, 0, RECORD_BYTES) >= 0:
@@ -111,17 +89,12 @@ class Framer:
         if whole or final:
             lines = b"".join((self._pending, memoryview(data)[:whole]))
             start = self.position.offset
-            if self._csv:
-                for block, self.position in self._csv.frame(lines, self.position, final):  # noqa: B020
-                    yield block
-            elif lines:
-                yield partial(self._parse, lines, self.position)
-                count = int(np.count_nonzero(as_bytes(lines) == newline[0]))
-                self.position = self.position.after(lines, len(lines), self.position.line + count)
+            for block, self.position in self._parser.frame(lines, self.position, final):  # noqa: B020
+                yield block
             self._pending = bytearray(lines[self.position.offset - start :])
         self._pending += data[whole:]
 
-    def _overlong(self, piece: bytes, ends: bool) -> Block:
+    def _overlong(self, piece: bytes, ends: bool) -> Unparsed:
         """Pass on part of a record that is too long to hold."""
         line = self.position.line
         records = object_records([], self._source.name)
@@ -130,5 +103,5 @@ class Framer:
         if self._skipped > _MOST_SKIPPED and not self._source.resume:
             raise OnadError(f"{self._source.name}, line {line}: {_TOO_LONG}, with no end in sight")
         self.position = self.position.after(piece, len(piece), line + ends)
-        records.origin, records.next_line = self.position, self.position.line
+        records.spans = Spans.nothing(self.position)
         return lambda: records

@@ -1,69 +1,40 @@
-"""What every command that reads records does: open files, show progress, deal with bad records."""
+"""A command's inputs as events: opened in turn, read at a pace that suits the model."""
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Protocol
 
-from onad_cli.commands.terminal import Terminal
-from onad_cli.config.load import Request
 from onad_cli.config.settings import Input
 from onad_cli.core.errors import OnadError, UsageError
 from onad_cli.core.limits import BATCH_BYTES
 from onad_cli.files.journal import Appender
 from onad_cli.files.source import STDIN, Source
-from onad_cli.formats.records import Records, Reject
-from onad_cli.run.reader import Pace, Reader
-from onad_cli.state.model import Model
-from onad_cli.state.store import Store, read_model
+from onad_cli.formats.records import Records
+from onad_cli.run.bad_records import BadRecords, shown
+from onad_cli.run.events import Block, End, Event
+from onad_cli.run.reader import Opened, Pace, Prepare, Reader
 
-BAD_RECORDS = 65
 _FIRST_BATCH_BYTES = 1 << 17
 _SMALLEST_BATCH_BYTES = 1 << 13
 _WIDE_RECORD_BYTES = 1500
 _BATCH_SECONDS = 0.25
-_MOST_BYTES_SHOWN = 1 << 20
 
 
-def read_only_model(state: str | None, request: Request) -> Model:
-    """A saved model, which is neither locked nor written, or a new one."""
-    if state is None:
-        return Model.new(request)
-    model = read_model(state)
-    model.accept(request)
-    return model
+class Progress(Protocol):
+    def say(self, message: str) -> None: ...
+    def begin(self, activity: str, total: int | None) -> None: ...
+    def advance(self, done: int, records: int) -> None: ...
 
 
-def open_model(
-    stack: ExitStack, state: str | None, request: Request, frozen: bool, wait: float
-) -> tuple[Model, Store | None]:
-    """The model and, if it is to learn and be saved, its store, locked while `stack` is open."""
-    if frozen or not state:
-        return read_only_model(state, request), None
-    store = stack.enter_context(Store(state, wait))
-    if model := store.load():
-        model.accept(request)
-    return model or Model.new(request), store
-
-
-class Intake:
-    def __init__(self, files: Sequence[str] | None, settings: Input, quiet: bool) -> None:
+class Inputs:
+    def __init__(self, files: Sequence[str] | None, settings: Input, progress: Progress) -> None:
         self.files = list(files or [STDIN])
-        self.settings = settings
-        self.terminal = Terminal(quiet)
+        self.settings, self._progress = settings, progress
         self.pace = Pace(_FIRST_BATCH_BYTES)
-        self.bad_records = 0
-        self.rejects: Appender | None = None
+        self.bad = BadRecords(progress.say, self.appender(settings.rejects), settings.strict)
         self._is_stopped = False
-
-    def __enter__(self) -> Self:
-        self.rejects = self.appender(self.settings.rejects)
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.terminal.close()
 
     def refuse_as_output(self, path: str | None) -> None:
         for name in self.files if path and Path(path).is_file() else ():
@@ -75,11 +46,6 @@ class Intake:
     def appender(self, path: str | None) -> Appender | None:
         self.refuse_as_output(path)
         return None if path is None or path == STDIN else Appender(path)
-
-    @property
-    def status(self) -> int:
-        is_fine = not self.bad_records or (self.rejects and not self.settings.strict)
-        return 0 if is_fine else BAD_RECORDS
 
     @property
     def is_whole(self) -> bool:
@@ -96,42 +62,52 @@ class Intake:
                     raise OnadError(f"cannot read {path}: {error.strerror}") from None
         return paths
 
-    def _open_files(self) -> tuple[Iterator[Source], int | None]:
+    def _open_files(self) -> tuple[Iterator[Opened], int | None]:
         """The inputs, each opened when its turn comes, and their size if they all have one."""
         paths = self.check_files()
         if STDIN in self.files and os.isatty(0):
-            self.terminal.say("waiting for records on stdin (Ctrl-D ends); or name a file")
+            self._progress.say("waiting for records on stdin (Ctrl-D ends); or name a file")
         is_sized = len(paths) == len(self.files) and all(path.is_file() for path in paths)
         size = sum(path.stat().st_size for path in paths) if is_sized else None
-        return (Source(name, self.settings.encoding) for name in self.files), size
+        return (
+            Opened(Source(name, self.settings.encoding), is_last=number == len(self.files))
+            for number, name in enumerate(self.files, 1)
+        ), size
 
-    def read(
-        self,
-        prepare: Callable[[Records], None] = lambda records: None,
-        sources: Sequence[Source] | None = None,
-    ) -> Iterator[Records]:
-        """Blocks of records. Pass each to `report` once it is dealt with."""
-        opened, size = self._open_files() if sources is None else (iter(sources), None)
-        count = len(self.files if sources is None else sources)
-        reader = Reader(opened, count, self.settings, prepare, self.pace)
-        self.terminal.begin("reading", size)
-        for records in reader:
-            if self.settings.strict and records.rejects:
+    def events(
+        self, prepare: Prepare | None = None, sources: Iterable[Source] | None = None
+    ) -> Iterator[Event]:
+        """For a loop that has `self.bad` among its consumers. `sources` replace the files."""
+        opened, size = self._open_files() if sources is None else (map(Opened, sources), None)
+        reader = Reader(opened, self.settings, prepare, self.pace)
+        self._progress.begin("reading", size)
+        for event in reader:
+            if not isinstance(event, Block):
+                yield event
+            elif self.settings.strict and event.records.rejects:
                 self._is_stopped = True
-                yield records.until_first_reject()
-                return
-            started = time.monotonic()
-            yield records
-            self._adjust(time.monotonic() - started, len(records))
-            self.terminal.advance(reader.bytes_read, len(records))
+                yield Block(event.records.until_first_reject())
+                break
+            else:
+                started = time.monotonic()
+                yield event
+                self._adjust(time.monotonic() - started, len(event.records))
+                self._progress.advance(reader.bytes_read, len(event.records))
         if reader.cut_short:
-            self.terminal.say(f"stopped inside a record: {_shown(reader.cut_short)}")
+            self._progress.say(f"stopped inside a record: {shown(reader.cut_short)}")
+        yield End(self.is_whole)
 
-    def each(self, prepare: Callable[[Records], None] = lambda records: None) -> Iterator[Records]:
-        """`read` and `report` in one, for commands that keep no place in their input."""
-        for records in self.read(prepare):
-            self.report(records)
-            yield records
+    def reported_events(self, prepare: Prepare | None = None) -> Iterator[Event]:
+        """For commands that keep no place in their input: bad records are dealt with as read."""
+        for event in self.events(prepare):
+            if isinstance(event, Block):
+                self.bad.report(event.records.source, event.records.rejects)
+            yield event
+
+    def records(self) -> Iterator[Records]:
+        """The blocks that hold any."""
+        events = self.reported_events()
+        return (each.records for each in events if isinstance(each, Block) and len(each.records))
 
     def _adjust(self, seconds: float, rows: int) -> None:
         """Slow stages get smaller batches, so that a signal is answered promptly."""
@@ -143,29 +119,3 @@ class Intake:
             self.pace.batch_bytes = min(
                 self.pace.batch_bytes * 2, BATCH_BYTES * (4 if is_wide else 1)
             )
-
-    def report(self, records: Records) -> int:
-        """Attribution for the block's bad records, and return how many there are."""
-        return self.report_rejects(records.origin.source, records.rejects) if records.rejects else 0
-
-    def report_rejects(self, source: str, rejects: list[Reject]) -> int:
-        named = [reject for reject in rejects if reject.cause]
-        self.bad_records += len(named)
-        if self.rejects:
-            self.rejects.write(b"".join(map(_as_line, rejects)))
-        if not self.rejects or self.settings.strict:
-            self.terminal.say(
-                *(f"{source}, line {n}: {why}: {_shown(data)}" for n, why, data in named)
-            )
-        return len(named)
-
-
-def _as_line(reject: Reject) -> bytes:
-    is_piece = not reject.cause or len(reject.data) > _MOST_BYTES_SHOWN
-    return reject.data if is_piece or reject.data.endswith((b"\n", b"\r")) else reject.data + b"\n"
-
-
-def _shown(data: bytes) -> str:
-    if len(data) > _MOST_BYTES_SHOWN:
-        return _shown(data[:200]) + "... (--rejects keeps all of it)"
-    return data.rstrip(b"\r\n").decode(errors="backslashreplace")

@@ -1,44 +1,94 @@
-"""Where a command's records go. Large blocks are encoded and written while the next is scored."""
+"""Where scored records go. Large blocks are encoded and written while the next is scored."""
 
 import codecs
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
 
-from onad_cli.core.errors import UsageError, suggest
+from onad_cli.core.errors import Notify, UsageError
 from onad_cli.files.journal import Sink
 from onad_cli.formats.records import Records
-from onad_cli.formats.writer import Chunk
+from onad_cli.formats.registry import Format
+from onad_cli.formats.writer import Chunk, Style, Writer
+from onad_cli.run.events import Consumer, Scored
+from onad_cli.state.model import Model
 
-OUTPUT_FORMATS = ("jsonl", "csv", "tsv", "parquet", "table")
 _THREADED_ROWS = 500
 _MOST_WAITING = 2
 
 
-def checked_format(name: str | None) -> str | None:
-    if name is not None and name not in OUTPUT_FORMATS:
-        raise UsageError(f"unknown --output-format '{name}' {suggest(name, OUTPUT_FORMATS)}")
-    return name
+@dataclass(frozen=True)
+class OutputOptions:
+    format: Format | None = None
+    only: str | None = None
+    prefix: str = "onad_"
+    lone_header: bool = True
+    """Whether a header goes out though no record follows it."""
 
 
-def natural_format(records: Records) -> str:
-    return "csv" if records.format == "csv" else "jsonl"
+class Output(Consumer):
+    """As a context, it writes what has been taken even if an error ends the run."""
 
-
-class Outlet:
-    def __init__(self, sink: Sink) -> None:
-        self.sink = sink
+    def __init__(self, sink: Sink, model: Model, options: OutputOptions, notify: Notify) -> None:
+        if (
+            options.format
+            and options.format.file_reader
+            and (sink.first_bytes() or sink.is_terminal)
+        ):
+            way = "redirect stdout, or give -o an unused name"
+            raise UsageError(f"{options.format.name.title()} needs a new file: {way}")
+        self.sink, self.model, self.options, self._notify = sink, model, options, notify
         self._thread = ThreadPoolExecutor(1)
         self._waiting: deque[Future[None]] = deque()
+        self._writer: Writer | None = None
         self._encoder: codecs.IncrementalEncoder | None = None
         self._has_failed = False
 
-    def use_encoding(self, encoding: str) -> None:
-        self._encoder = codecs.getincrementalencoder(encoding)("backslashreplace")
-        if self.sink.first_bytes():
-            self._encoder.setstate(0)  # no second byte order mark
+    def __enter__(self) -> Self:
+        return self
 
-    def put(self, encode: Callable[[], list[Chunk]], rows: int) -> None:
+    def __exit__(self, *exception: object) -> None:
+        self.flush()
+
+    def make_writer(self, first: Records) -> Writer:
+        format = self.options.format or first.format.default_output
+        earlier, encoding = self.sink.first_bytes(), self.model.config.input.encoding
+        has_drift = bool(self.model.config.drift)
+        style = Style(self.options.prefix, has_drift, earlier, self._notify, self.sink.is_terminal)
+        if encoding and format == first.format and format.sniffer:
+            self._encoder = codecs.getincrementalencoder(encoding)("backslashreplace")
+            if earlier:
+                self._encoder.setstate(0)  # no second byte order mark
+            style = replace(style, earlier=earlier.decode(encoding, "replace").encode())
+        writer: Writer = format.load(format.writer)(style, first)
+        return writer
+
+    def take(self, scored: Scored) -> None:
+        records, results = scored
+        if not self._writer:
+            if not (len(records) or (records.fields and self.options.lone_header)):
+                return
+            self._writer = self.make_writer(records)
+            self._writer.check_names(records)
+            if not self.sink.first_bytes():
+                self._write(partial(list, [self._writer.header]))
+        self._writer.check_names(records)
+        rows = results.rows(self.options.only)
+        self._put(partial(self._writer.encode, records, results, rows), len(rows))
+
+    def pause(self, is_idle: bool) -> None:
+        if is_idle:
+            self.flush()
+
+    def close(self, is_whole: bool) -> None:
+        self.flush()
+        if self._writer:
+            self._write(self._writer.close)
+
+    def _put(self, encode: Callable[[], list[Chunk]], rows: int) -> None:
         if rows < _THREADED_ROWS and not self._waiting:
             self._write(encode)
             return

@@ -4,21 +4,32 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
-from functools import partial
-from typing import BinaryIO
+from dataclasses import dataclass
+from typing import BinaryIO, NamedTuple
 
 from onad_cli.config.settings import Input
 from onad_cli.core.limits import BATCH_BYTES
+from onad_cli.fields.decoder import Decoded
 from onad_cli.files.source import Source
+from onad_cli.formats.dialect import Dialect, Unparsed
 from onad_cli.formats.records import Records
-from onad_cli.run.framing import Block, Framer
+from onad_cli.formats.registry import INPUT_FORMATS, Format
+from onad_cli.run.events import Block, Tick
+from onad_cli.run.framing import Framer
 
+Prepare = Callable[[Records], Decoded | None]
 _THREADED_BYTES = 100_000
 _THREADS = 2
 _READ_AHEAD = 3
 _IDLE_SECONDS = 1.0
 _GRACE_SECONDS = 0.2
+
+
+class Opened(NamedTuple):
+    source: Source
+    is_last: bool = False
+    dialect: Dialect | None = None
+    """That of records which were taken out of another file."""
 
 
 @dataclass
@@ -29,38 +40,39 @@ class Pace:
     stop_signal: int = 0
     wake: int | None = None
     """A descriptor that turns readable on a signal."""
-    on_idle: Callable[[], None] = field(default=lambda: None)
-    """Called before each wait for input, and once a second during it."""
+
+
+def whole_file_format(source: Source, named: str | None) -> Format | None:
+    binary = (each for each in INPUT_FORMATS.values() if each.file_reader)
+    return next((each for each in binary if each.name == named or each.magic == source.magic), None)
 
 
 class Reader:
-    """Yields each block of records in order. Large blocks are parsed ahead, on other threads."""
+    """Yields blocks in order, and ticks while none comes. Other threads parse the large ones."""
 
     def __init__(
         self,
-        sources: Iterable[Source],
-        count: int,
+        inputs: Iterable[Opened],
         settings: Input,
-        prepare: Callable[[Records], None] = lambda records: None,
+        prepare: Prepare | None = None,
         pace: Pace | None = None,
     ) -> None:
-        self._sources, self._count, self._settings = sources, count, settings
-        self._prepare = prepare
+        self._inputs, self._settings, self._prepare = inputs, settings, prepare
         self.pace = pace or Pace()
         self.bytes_read = 0
         self.cut_short = b""
         """The start of a record that a stop signal left unfinished on a pipe."""
-        self._ahead: deque[Future[Records]] = deque()
+        self._ahead: deque[Future[Block]] = deque()
         self._names: tuple[str, ...] = ()
 
-    def __iter__(self) -> Iterator[Records]:
+    def __iter__(self) -> Iterator[Block | Tick]:
         with ThreadPoolExecutor(_THREADS + 1) as self._pool:
             try:
-                for number, source in enumerate(self._sources, 1):
+                for opened in self._inputs:
                     try:
-                        yield from self._read(source, number == self._count)
+                        yield from self._read(opened)
                     finally:
-                        source.close()
+                        opened.source.close()
                     if self.pace.stop_signal:
                         break
             except Exception:
@@ -69,68 +81,69 @@ class Reader:
                 raise
             yield from self._drain(0)
 
-    def _drain(self, keep: int) -> Iterator[Records]:
+    def records(self) -> Iterator[Records]:
+        return (event.records for event in self if isinstance(event, Block))
+
+    def _drain(self, keep: int) -> Iterator[Block]:
         while len(self._ahead) > keep:
             future = self._ahead.popleft()
             if future.exception():
                 self._ahead.clear()
             yield future.result()
 
-    def _parsed(self, block: Block, ends_input: bool) -> Records:
-        records = block()
-        records.ends_input = ends_input
-        self._prepare(records)
-        return records
+    def _parsed(self, unparsed: Unparsed, is_last: bool) -> Block:
+        records = unparsed()
+        return Block(records, self._prepare(records) if self._prepare else None, is_last)
 
-    def _submit(self, block: Block, is_large: bool, ends_input: bool) -> Iterator[Records]:
+    def _submit(self, unparsed: Unparsed, is_large: bool, is_last: bool) -> Iterator[Block]:
         if is_large or self._ahead:
-            self._ahead.append(self._pool.submit(self._parsed, block, ends_input))
+            self._ahead.append(self._pool.submit(self._parsed, unparsed, is_last))
             yield from self._drain(_READ_AHEAD)
         else:
-            yield self._parsed(block, ends_input)
+            yield self._parsed(unparsed, is_last)
 
-    def _read(self, source: Source, is_last: bool) -> Iterator[Records]:
-        self._bytes_before = self.bytes_read
-        if source.is_parquet or self._settings.format == "parquet":
-            from onad_cli.formats.parquet.reader import read_parquet
-
-            for records in read_parquet(_seekable(source), source.name):
-                yield from self._submit(lambda r=records: r, True, False)  # type: ignore[misc]
-                if self.pace.stop_signal:
-                    return
-            self.bytes_read += source.status.st_size
+    def _read(self, opened: Opened) -> Iterator[Block | Tick]:
+        source, self._bytes_before = opened.source, self.bytes_read
+        if format := whole_file_format(source, self._settings.format):
+            yield from self._read_whole_file(source, format)
             return
         source.earlier_columns = source.earlier_columns or self._names
-        framer = Framer(source, self._settings)
+        framer = Framer(source, self._settings, opened.dialect)
         while not source.has_ended:
             if not source.wait(0):
                 yield from self._drain(0)
-                self._wait_for(source)
-            step = partial(self._step, source, framer)
+                yield from self._wait_for(source)
             if source.is_regular and self._ahead:
                 # A file never keeps us waiting, so it is read while the blocks before are scored.
-                future = self._pool.submit(step)
+                future = self._pool.submit(self._step, source, framer)
                 yield from self._drain(_READ_AHEAD - 1)
                 size, blocks = future.result()
             else:
-                size, blocks = step()
+                size, blocks = self._step(source, framer)
             for block in blocks:
-                ends_input = is_last and source.has_ended and block is blocks[-1]
-                yield from self._submit(block, size >= _THREADED_BYTES, ends_input)
+                is_last = opened.is_last and source.has_ended and block is blocks[-1]
+                yield from self._submit(block, size >= _THREADED_BYTES, is_last)
             if self.pace.stop_signal and not (size and framer.unfinished):
                 self.cut_short = b"" if source.is_regular else framer.unfinished
                 return
         self._names = framer.position.columns
 
-    def _step(self, source: Source, framer: Framer) -> tuple[int, list[Block]]:
+    def _read_whole_file(self, source: Source, format: Format) -> Iterator[Block]:
+        for records in format.load(format.file_reader)(_seekable(source), source.name):
+            yield from self._submit(lambda r=records: r, True, False)  # type: ignore[misc]
+            if self.pace.stop_signal:
+                return
+        self.bytes_read += source.status.st_size
+
+    def _step(self, source: Source, framer: Framer) -> tuple[int, list[Unparsed]]:
         is_stopping = self.pace.stop_signal
         data = _rest_of_line(source, framer) if is_stopping else source.read(self.pace.batch_bytes)
         self.bytes_read = self._bytes_before + source.bytes_read
         return len(data), list(framer.feed(data))
 
-    def _wait_for(self, source: Source) -> None:
+    def _wait_for(self, source: Source) -> Iterator[Tick]:
         while not self.pace.stop_signal:
-            self.pace.on_idle()
+            yield Tick(time.time())
             if source.wait(_IDLE_SECONDS, self.pace.wake):
                 return
 

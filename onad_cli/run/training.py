@@ -1,30 +1,24 @@
 """Training on a whole data set, which may be larger than memory."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Self
 
 import numpy as np
 
 from onad_cli.core.batch import Batch
-from onad_cli.core.errors import UsageError
+from onad_cli.core.errors import Notify, UsageError
 from onad_cli.core.names import find_field
-from onad_cli.engine.lookahead import Lookahead
 from onad_cli.engine.pipeline import Pipeline
 from onad_cli.fields.census import Census
 from onad_cli.fields.decoder import Decoder
-from onad_cli.fields.resolve import missing_field
-from onad_cli.fields.watch import FieldWatch, Notify
 from onad_cli.files.spool import Spool
 from onad_cli.formats.records import Records
+from onad_cli.run.field_watch import FieldWatch
+from onad_cli.run.lookahead import Lookahead
+from onad_cli.run.resolver import build_pipeline, require_label
 from onad_cli.state.model import Model
 
 Progress = Callable[[int, int, int], None]
 """Takes the number of the pass, the rows done in it, and the rows just added."""
-
-
-class _NoCargo:
-    def split(self, count: int) -> tuple[Self, Self]:
-        return self, self
 
 
 def fit_model(
@@ -38,11 +32,9 @@ def fit_model(
             raw.append(records)
         if not census.records:
             return
-        pipeline = model.build(census)
+        pipeline = build_pipeline(model, census)
         label = pipeline.config.input.label
-        if label and not find_field(label, list(census.fields)):
-            raise missing_field(label, "label", list(census.fields))
-        model.adopt(pipeline, census)
+        require_label(label, census)
         normal = 0
         for batch in _decode(model, pipeline, raw, notify):
             normal += int((batch.label != 1).sum())
@@ -64,7 +56,7 @@ def fit_model(
                 if progress:
                     progress(passes, done, len(batch))
 
-        model.counters["records"] = census.records
+        model.counters.records = census.records
         pipeline.fit(batches)
     finally:
         raw.close()
@@ -74,15 +66,14 @@ def fit_model(
 def _decode(model: Model, pipeline: Pipeline, raw: Spool, notify: Notify) -> Iterator[Batch]:
     settings = model.config.input
     decoder = Decoder(settings, pipeline.columns, pipeline.uses_time, labels=True)
-    watch, lookahead = FieldWatch(model, notify), Lookahead[_NoCargo](pipeline.lookahead)
-    watch.must_appear = set(settings.features)
+    watch, lookahead = FieldWatch(model, notify, is_new=True), Lookahead(pipeline.lookahead)
     for records in raw:
         decoded = decoder.decode(records)
         for problem in decoded.problems:
             if problem.is_ambiguous or find_field(problem.field, [settings.label or ""]):
                 raise UsageError(str(problem))
         watch.check(records, decoded)
-        model.counters["missing_values"] += int(np.isnan(decoded.batch.values).sum())
-        yield from (batch for _, batch in lookahead.push(_NoCargo(), decoded.batch))
+        model.counters.missing_values += int(np.isnan(decoded.batch.values).sum())
+        yield from (batch for _, batch in lookahead.push(None, decoded.batch))
     yield from (batch for _, batch in lookahead.flush())
     watch.finish()

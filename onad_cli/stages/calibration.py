@@ -172,28 +172,22 @@ class Calibration(Keyed):
         )
 
     def probabilities(
-        self,
-        slot: Ints,
-        scores: Floats,
-        learn: Flags,
-        least: Floats | None = None,
-        as_log: bool = False,
+        self, slot: Ints, scores: Floats, learn: Flags, least: Floats | None = None
     ) -> Floats:
-        """p for each score, or with `as_log` -log p, which is then at least `least`."""
-        least = scores[:0] if least is None else least
-        p = np.empty_like(scores)
-        _calibrate(self.model, slot, scores, learn & ~np.isnan(scores), least, as_log, p)
-        return p
+        """p for each score. `least` is a floor under -log p."""
+        return self._run(slot, scores, learn & ~np.isnan(scores), least, as_log=False)
+
+    def surprises(self, slot: Ints, scores: Floats, learn: Flags, least: Floats | None) -> Floats:
+        """-log p for each score."""
+        return self._run(slot, scores, learn & ~np.isnan(scores), least, as_log=True)
 
     def settle(self, slots: Ints) -> None:
         """Take the buffered scores into account now."""
-        nothing = np.full(len(slots), np.nan)
-        _calibrate(
-            self.model,
-            slots,
-            nothing,
-            np.ones(len(slots), np.bool_),
-            nothing,
-            False,
-            nothing.copy(),
-        )
+        self._run(slots, np.full(len(slots), np.nan), np.ones(len(slots), np.bool_), None, False)
+
+    def _run(
+        self, slot: Ints, scores: Floats, learn: Flags, least: Floats | None, as_log: bool
+    ) -> Floats:
+        out, least = np.empty_like(scores), scores[:0] if least is None else least
+        _calibrate(self.model, slot, scores, learn, least, as_log, out)
+        return out

@@ -7,7 +7,7 @@ from typing import cast
 
 from onad_cli.config.registry import DetectorChoice, TransformerChoice
 from onad_cli.core.batch import Batch, Column
-from onad_cli.numerics.arrays import Floats, Ints
+from onad_cli.numerics.arrays import Flags, Floats, Ints
 from onad_cli.numerics.keyed import Keyed
 from onad_cli.stages.calibration import Calibration
 from onad_cli.stages.detector import Attribution, Detection, Detector, learnable
@@ -19,6 +19,13 @@ from onad_cli.stages.transformer import Transformer
 class Calibrated:
     detection: Detection
     p: Floats
+
+
+@dataclass(slots=True)
+class Surprised:
+    detection: Detection
+    surprise: Floats
+    """-log p, which does not underflow."""
 
 
 class Chain(Keyed):
@@ -62,18 +69,21 @@ class Chain(Keyed):
             batch = stage.transform(batch, mode)
         return batch
 
-    def detect(self, batch: Batch, mode: Mode, surprise: bool = False) -> Calibrated:
-        """With `surprise`, the result has -log p in place of p."""
+    def detect(self, batch: Batch, mode: Mode) -> Calibrated:
+        detection, learn = self._detect(batch, mode)
+        scores = (batch.slot, detection.evidence, learn, detection.least_surprise)
+        return Calibrated(detection, self.calibration.probabilities(*scores))
+
+    def surprise(self, batch: Batch, mode: Mode) -> Surprised:
+        detection, learn = self._detect(batch, mode)
+        scores = (batch.slot, detection.evidence, learn, detection.least_surprise)
+        return Surprised(detection, self.calibration.surprises(*scores))
+
+    def _detect(self, batch: Batch, mode: Mode) -> tuple[Detection, Flags]:
+        """And the rows whose scores the calibration is to learn."""
         detection = self.detector.detect(self.transform(batch, mode), mode)
         learn = learnable(detection.batch, mode)
-        if mode.settled is not None:
-            learn = learn & mode.settled
-        return Calibrated(
-            detection,
-            self.calibration.probabilities(
-                batch.slot, detection.evidence, learn, detection.least_surprise, surprise
-            ),
-        )
+        return detection, learn if mode.settled is None else learn & mode.settled
 
     def train(self, training: TrainingSet) -> None:
         """Fit each transformer on the final output of those before it."""
@@ -87,10 +97,10 @@ class Chain(Keyed):
         del self._training
         self.calibration.settle(training.slots)
 
-    def explain(self, calibrated: Calibrated, rows: Ints, oddness: Floats) -> Attribution:
+    def explain(self, detection: Detection, rows: Ints, oddness: Floats) -> Attribution:
         """The detector's attribution, with expected values taken back to this chain's input."""
-        blame, expected = self.detector.explain(calibrated.detection, rows, oddness)
-        batch = calibrated.detection.batch
+        blame, expected = self.detector.explain(detection, rows, oddness)
+        batch = detection.batch
         for stage in reversed(self.transformers):
             expected = stage.trace_back(expected, batch, rows)
             batch = cast(Batch, batch.parent)

@@ -85,9 +85,12 @@ class Detector(Stage):
 
     def compute(self, batch: Batch, rows: Rows, mode: Mode) -> Detection:
         out = blank(len(batch), rows.values.shape[1] * self.explains)
-        self.kernel(self.model, rows, out)
+        self.run_kernel(rows, out)
         evidence = out.score * np.abs(out.score) if self.evidence_is_square else out.score
         return Detection(batch, out.score, evidence, out)
+
+    def run_kernel(self, rows: Rows, out: Out) -> None:
+        self.kernel(self.model, rows, out)
 
     def explain(self, detection: Detection, rows: Ints, oddness: Floats) -> Attribution:
         """`oddness` says how unusual each input field is by itself, in each of these rows."""

@@ -163,9 +163,10 @@ def pool_kernel(
     `score(m, slot, values, beyond, out, row)` judges the row in `pool.z`. `build(m, slot, moved)`
     renews the model; `moved` says that the frame changed or that records were replaced at random.
     `kept(m, slot, rows, row, place, was_scored)` is told of each record that enters the sample.
+    With `rebuild`, each row that is learned brings a build, whether one is due or not.
     """
 
-    def run(m: Any, rows: Rows, out: Out) -> None:
+    def run(m: Any, rows: Rows, out: Out, rebuild: bool) -> None:
         pool = m.pool
         memory = math.inf if rows.fitting else pool.memory
         for row in range(len(rows.slot)):
@@ -180,8 +181,7 @@ def pool_kernel(
                 seen, built_at = pool.seen[slot], pool.built_at[slot]
                 period = pool.period * max(min(seen, memory) / pool.sample.shape[1], 1.0)
                 is_due = seen - built_at >= max(min(built_at / 2, period), _FIRST_BUILD)
-                # A row with a label of infinity asks for a build, at the end of training.
-                if is_due or (rows.label[row] == math.inf and seen > 1):
+                if is_due or (rebuild and seen > 1):
                     pool.built_at[slot] = seen
                     build(m, slot, _reframe(pool, slot) or memory > 0 or not built_at)
 
@@ -212,12 +212,15 @@ class PoolDetector(Detector):
         )
         self.declare(pack, pool=self.pool, **fields)
 
+    def run_kernel(self, rows: Rows, out: Out) -> None:
+        self.kernel(self.model, rows, out, False)
+
     def finish(self, training: TrainingSet) -> None:
         count, width = len(training.slots), self.pool.model.z.size
-        nothing, asks = np.full((count, width), np.nan), np.full(count, np.inf)
+        nothing, unknown = np.full((count, width), np.nan), np.full(count, np.nan)
         learn, fitting = np.ones(count, np.bool_), training.mode.fitting
-        rows = Rows(training.slots, asks, asks, nothing, nothing, learn, False, fitting)
-        self.kernel(self.model, rows, blank(count, width))
+        rows = Rows(training.slots, unknown, unknown, nothing, nothing, learn, False, fitting)
+        self.kernel(self.model, rows, blank(count, width), True)
 
     def summary(self, slot: int) -> dict[str, dict[str, Any]]:
         frame = self.pool.model.frame[slot]

@@ -2,11 +2,11 @@
 
 import hashlib
 import math
-from collections import Counter
 from typing import Annotated, Any
 
 import numpy as np
 import orjson
+from msgspec import field
 
 from onad_cli.config.agreement import Given
 from onad_cli.config.load import parse_config, plain_config
@@ -18,6 +18,7 @@ from onad_cli.engine.pipeline import Pipeline
 from onad_cli.files.cursor import Cursor
 from onad_cli.numerics.arrays import Array
 from onad_cli.numerics.keyed import PerKey
+from onad_cli.state.counters import Counters
 from onad_cli.state.model import Model
 
 FORMAT = 1
@@ -33,7 +34,7 @@ class _Document(Options, frozen=True, kw_only=True):
     config: dict[str, Any]
     given: Given
     tuning: dict[str, Any] = {}  # noqa: RUF012
-    counters: dict[str, Count] = {}  # noqa: RUF012
+    counters: Counters = field(default_factory=Counters)
     cursors: tuple[Cursor, ...] = ()
     other_fields: tuple[str, ...] = ()
     first_records: Annotated[tuple[dict[str, str], ...], doc("", max_length=WARM_UP - 1)] = ()
@@ -48,7 +49,7 @@ def _content(model: Model, readable: bool) -> dict[str, Any]:
         "config": plain_config(model.given.lasting(model.config)),
         "given": plain(model.given),
         "tuning": model.tuning,
-        "counters": dict(sorted((+model.counters).items())),
+        "counters": dict(sorted(plain(model.counters).items())),
         "cursors": plain(model.cursors),
         "other_fields": model.other_fields,
         "first_records": model.first_records,
@@ -133,7 +134,7 @@ def _restore(document: _Document) -> Model:
         document.given,
         first_records=list(document.first_records),
         other_fields=list(document.other_fields),
-        counters=Counter(document.counters),
+        counters=document.counters,
         cursors=list(document.cursors),
         tuning={name: _typed(value) for name, value in document.tuning.items()},
     )

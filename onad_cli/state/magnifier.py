@@ -68,7 +68,7 @@ def from_magnifier(text: bytes, source: str, features: Sequence[str]) -> Model:
     normals.count[0], normals.mean[0] = records, file.mu_vector
     normals.variance[0] = file.sigma_squared_vector
     pipeline.warm_up.records[0] = records + WARM_UP
-    model.counters["records"] = file.training_set_size or 0
+    model.counters.records = file.training_set_size or 0
     model.tuning = {"f1": file.f1_score} if file.f1_score else {}
     _calibrate(pipeline)
     return model

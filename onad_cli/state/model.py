@@ -1,6 +1,5 @@
 """Everything that a state file holds: settings, what was learned, and how far input was read."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,9 +8,10 @@ from msgspec.structs import replace
 from onad_cli.config.agreement import Given, reconcile
 from onad_cli.config.load import Request
 from onad_cli.config.settings import Config, Threshold
+from onad_cli.core.errors import UsageError
 from onad_cli.engine.pipeline import Pipeline
-from onad_cli.fields.census import Census
-from onad_cli.fields.resolve import resolve
+from onad_cli.files.cursor import Cursor
+from onad_cli.state.counters import Counters
 
 
 @dataclass
@@ -24,8 +24,8 @@ class Model:
     """Those that have come so far, while there are too few to resolve the config."""
     other_fields: list[str] = field(default_factory=list)
     """Fields that are known and not used, so that a new one can be told from them."""
-    counters: Counter[str] = field(default_factory=Counter)
-    cursors: list[Any] = field(default_factory=list)
+    counters: Counters = field(default_factory=Counters)
+    cursors: list[Cursor] = field(default_factory=list)
     tuning: dict[str, Any] = field(default_factory=dict)
     """How the threshold was chosen, if from data."""
 
@@ -33,18 +33,10 @@ class Model:
     def new(cls, request: Request) -> "Model":
         return cls(request.merged(), Given.of(request))
 
-    def build(self, census: Census, scores: bool = True) -> Pipeline:
-        """The pipeline that this data calls for. The model does not change."""
-        return Pipeline(resolve(self.config, census, scores), scores)
-
-    def adopt(self, pipeline: Pipeline, census: Census) -> None:
-        self.pipeline, self.config, self.first_records = pipeline, pipeline.config, []
-        used = set(self.config.input.features)
-        self.other_fields = [
-            name
-            for name, tally in census.fields.items()
-            if name not in used and tally.content != "nothing"
-        ]
+    def require_trained(self) -> None:
+        if not self.pipeline:
+            way = "make one with `onad fit --state FILE`"
+            raise UsageError(f"--frozen needs a trained model: {way}")
 
     def accept(self, request: Request) -> None:
         """Take over what may change between runs. Raises UsageError if the rest disagrees."""

@@ -11,7 +11,6 @@ from onad_cli.stages.stage import Stage
 from onad_cli.state.model import Model
 
 Summaries = dict[str, dict[str, dict[str, Any]]]
-COUNTERS = ("records", "anomalies", "alerts", "bad_records", "missing_values", "dropped_keys")
 # Figures in the feature's own units, whose movement can be measured in its spread.
 _LOCATIONS = ("mean", "centre", "min", "max", "low", "high", "spread")
 _NOT_COMPARED = ("count", "variance")
@@ -36,7 +35,7 @@ def overview(model: Model, slots: list[int]) -> dict[str, Any]:
         "detector": config.detector.name,
         "threshold": ({"false_alarm_rate": rule.rate} if rule.cut is None else {}) | sparse(rule),
         "tuning": model.tuning,
-        "counters": dict.fromkeys(COUNTERS, 0) | model.counters,
+        "counters": model.counters.by_name(),
         "cursors": {
             cursor.path: cursor.line - 1 for cursor in model.cursors if not cursor.is_backlog
         },

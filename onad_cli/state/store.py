@@ -4,9 +4,11 @@ import fcntl
 import os
 import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
+from onad_cli.config.load import Request
 from onad_cli.core.errors import BusyError, OnadError, UsageError
 from onad_cli.files.atomic import replace_file, sibling
 from onad_cli.state import document
@@ -102,3 +104,24 @@ class Store:
         if (checksum := document.checksum_of(text)) != self.checksum:
             replace_file(self.path, text)
             self.checksum = checksum
+
+
+def read_only_model(state: str | None, request: Request) -> Model:
+    """A saved model, which is neither locked nor written, or a new one."""
+    if state is None:
+        return Model.new(request)
+    model = read_model(state)
+    model.accept(request)
+    return model
+
+
+def open_model(
+    stack: ExitStack, state: str | None, request: Request, frozen: bool, wait: float
+) -> tuple[Model, Store | None]:
+    """The model and, if it is to learn and be saved, its store, locked while `stack` is open."""
+    if frozen or not state:
+        return read_only_model(state, request), None
+    store = stack.enter_context(Store(state, wait))
+    if model := store.load():
+        model.accept(request)
+    return model or Model.new(request), store

@@ -1,34 +1,63 @@
 """CSV records."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from onad_cli.config.settings import Input
 from onad_cli.core.errors import UsageError
 from onad_cli.core.limits import RECORD_BYTES
 from onad_cli.core.names import folded, matching
+from onad_cli.core.position import Position
 from onad_cli.core.text import Text, as_bytes
 from onad_cli.formats.csv import scan
-from onad_cli.formats.csv.dialect import BOM, Dialect, header_names
 from onad_cli.formats.csv.scan import END, KIND, LINE, START, STOP
+from onad_cli.formats.dialect import DECIMALS, Dialect, Parser, ReadingOptions, Unparsed
 from onad_cli.formats.numbers import EITHER, parse_numbers
-from onad_cli.formats.records import NOT_UTF8, Position, Records, Reject, is_utf8
+from onad_cli.formats.records import NOT_UTF8, Records, Reject, is_utf8
+from onad_cli.formats.registry import CSV
 from onad_cli.formats.rows import json_cells, json_rows
+from onad_cli.formats.sniffing import BOM
+from onad_cli.formats.spans import Spans
 from onad_cli.numerics.arrays import Bytes, Floats, Ints
 
 _OPEN_QUOTE = f"a quote opens here and does not close within a record ({RECORD_BYTES >> 20} MB)"
 
 
+def header_names(cells: list[str]) -> tuple[str, ...]:
+    """An unnamed first column is a row index, as pandas and R write it."""
+    names = (cell.lstrip("\ufeff").strip('"') if at == 0 else cell for at, cell in enumerate(cells))
+    first = "index" if "index" not in cells else "1"
+    return tuple(name or (str(at + 1) if at else first) for at, name in enumerate(names))
+
+
+@dataclass(frozen=True, kw_only=True)
+class CsvDialect(Dialect):
+    format = CSV
+
+    separator: int
+    header: bytes | None
+    titles: frozenset[bytes]
+    line_end: bytes
+
+    def parser(self, options: ReadingOptions, source: str) -> Parser:
+        return CsvParser(self, options, source)
+
+    def continued(self, in_force: tuple[str, ...], earlier: tuple[str, ...]) -> Self:
+        names = in_force or (earlier if self.header is None else ())
+        is_other = len(names) == len(self.names) and names != self.names
+        return replace(self, names=names, header=None) if is_other else self
+
+
 @dataclass(kw_only=True)
 class CsvRecords(Records):
-    format = "csv"
+    format = CSV
 
-    dialect: Dialect
+    spans: Spans
+    dialect: CsvDialect
     edges: Ints
 
     @property
@@ -49,7 +78,9 @@ class CsvRecords(Records):
         if name not in self._columns:
             return Text.empty(len(self))
         column = self._columns[name]
-        return scan.cell_text(self.data, self.edges[:, column], self.edges[:, column + 1], trim)
+        return scan.cell_text(
+            self.spans.data, self.edges[:, column], self.edges[:, column + 1], trim
+        )
 
     def numbers(self, names: list[str]) -> tuple[Floats, Bytes]:
         if not all(name in self._columns for name in names):
@@ -58,7 +89,7 @@ class CsvRecords(Records):
         start, end = (np.empty((len(self), len(names)), np.int64) for _ in range(2))
         scan.cell_spans(self.edges, columns, start, end)
         values, status = parse_numbers(
-            Text(as_bytes(self.data), start.reshape(-1), end.reshape(-1)), self.decimal
+            Text(as_bytes(self.spans.data), start.reshape(-1), end.reshape(-1)), self.decimal
         )
         return values.reshape(start.shape), status.reshape(start.shape)
 
@@ -74,31 +105,30 @@ class CsvRecords(Records):
         return part
 
 
-class CsvFramer:
-    def __init__(self, dialect: Dialect, settings: Input, decimal: int, source: str) -> None:
+class CsvParser(Parser):
+    def __init__(self, dialect: CsvDialect, options: ReadingOptions, source: str) -> None:
+        super().__init__(dialect.newline)
         for name, count in Counter(dialect.names).items():
-            if count > 1 and not any(matching(pattern, [name]) for pattern in settings.ignore):
+            if count > 1 and not any(matching(pattern, [name]) for pattern in options.ignore):
                 way = f"rename one, or leave them out with --ignore '{name}'"
                 raise UsageError(f"{source} has {count} columns named '{name}': {way}")
-        self.dialect = dialect
+        self.dialect, decimal = dialect, DECIMALS[options.decimal]
         self._decimal = decimal or (EITHER if dialect.separator == ord(";") else decimal)
         header = dialect.header and scan.split_cells(dialect.header, dialect.separator)
         self._marks = scan.header_marks([c.encode() for c in header.strings()] if header else [])
 
     def frame(
         self, data: bytes, origin: Position, final: bool
-    ) -> Iterator[tuple[Callable[[], Records], Position]]:
-        """Blocks of whole records, each with the position after it."""
+    ) -> Iterator[tuple[Unparsed, Position]]:
         while data:
             records = self._block(data, replace(origin, columns=self.dialect.names), final)
-            if not records.size:
+            if not records.spans.size:
                 return
-            origin = replace(records.position, columns=self.dialect.names)
+            origin = replace(records.spans.position, columns=self.dialect.names)
             yield (lambda records=records: records), origin  # type: ignore[misc]
-            data = data[records.size :]
+            data = data[records.spans.size :]
 
-    def nothing(self, origin: Position) -> Callable[[], Records]:
-        """A block with no records, so that a header alone is passed on too."""
+    def opening(self, origin: Position) -> Unparsed:
         records = self._block(b"", origin, False)
         return lambda: records
 
@@ -139,14 +169,9 @@ class CsvFramer:
             rows, edges = rows[keep], edges[: has_edges.sum()][keep[has_edges]]
         start, end, stop = (np.ascontiguousarray(rows[:, column]) for column in (START, END, STOP))
         return CsvRecords(
-            origin=origin,
-            data=data,
-            start=start,
-            end=end,
-            stop=stop,
+            source=origin.source,
             lines=origin.line + rows[:, LINE],
-            size=size,
-            next_line=origin.line + line_count,
+            spans=Spans(origin, data, start, end, stop, size, origin.line + line_count),
             rejects=rejects,
             decimal=self._decimal,
             dialect=dialect,

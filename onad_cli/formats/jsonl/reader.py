@@ -1,16 +1,19 @@
 """JSON Lines. orjson says what a line means; Arrow reads large batches of regular lines faster."""
 
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import orjson
 
+from onad_cli.core.errors import OnadError
 from onad_cli.core.limits import COLUMNS, NESTING
+from onad_cli.core.position import Position
 from onad_cli.core.text import Text, as_bytes
 from onad_cli.formats.columnar import Columns, ObjectRecords
-from onad_cli.formats.csv.dialect import BOM
+from onad_cli.formats.dialect import DECIMALS, Dialect, Parser, ReadingOptions
 from onad_cli.formats.object_columns import (
     MIXED,
     ObjectColumns,
@@ -18,12 +21,17 @@ from onad_cli.formats.object_columns import (
     TooDeepError,
     merge_shapes,
 )
-from onad_cli.formats.records import NOT_UTF8, Position, is_utf8, line_fields, line_spans
+from onad_cli.formats.records import NOT_UTF8, is_utf8, line_records
+from onad_cli.formats.registry import JSONL
+from onad_cli.formats.sniffing import BOM, Line, Sniffer
+from onad_cli.formats.spans import Spans, line_spans
 from onad_cli.numerics.arrays import Flags, Ints
 
 ARROW_BYTES = 200_000
 _SAMPLE_LINES = 64
 _OPEN, _CLOSE = b"{}"
+_RECORD_START = re.compile(rb'\s*(\{\s*["}]|\[\s*([-\d"\[{]|true|false|null|NaN).*\]\s*$)')
+_DOCUMENT_START = re.compile(rb"\s*(\{|\[\s*[\[{].*|\[)\s*$")
 _TOO_DEEP = f"nested deeper than the limit of {NESTING} levels"
 
 
@@ -53,7 +61,7 @@ def parse_line(line: bytes) -> Any:
 
 @dataclass(kw_only=True)
 class JsonRecords(ObjectRecords):
-    format = "jsonl"
+    spans: Spans
 
     def text(self, name: str) -> Text:
         if self.columns.has_rounded_integers(name):
@@ -65,14 +73,14 @@ class JsonRecords(ObjectRecords):
         return [_exact(line) for line in self.lines_of_json()]
 
     def lines_of_json(self) -> list[bytes]:
-        spans = zip(self.start.tolist(), self.end.tolist(), strict=True)
-        return [self.data[start : end + 1].removeprefix(BOM) for start, end in spans]
+        spans = zip(self.spans.start.tolist(), self.spans.end.tolist(), strict=True)
+        return [self.spans.data[start : end + 1].removeprefix(BOM) for start, end in spans]
 
     @property
     def is_plain(self) -> bool:
         """Whether each line is an object, with no byte order mark before it."""
-        view = as_bytes(self.data)
-        return bool((view[self.end] == _CLOSE).all() and (view[self.start] != BOM[0]).all())
+        view, spans = as_bytes(self.spans.data), self.spans
+        return bool((view[spans.end] == _CLOSE).all() and (view[spans.start] != BOM[0]).all())
 
     def as_json(self) -> Text:
         lines = self.lines_of_json()
@@ -81,29 +89,33 @@ class JsonRecords(ObjectRecords):
         )
 
 
-class JsonParser:
+class JsonParser(Parser):
     """Parses the blocks of one input, on any thread, and remembers the types that it has seen."""
 
     def __init__(self, newline: bytes, decimal: int) -> None:
-        self._newline, self._decimal = newline, decimal
+        super().__init__(newline)
+        self._decimal = decimal
         self._shape: Shape = None
         self._arrow_options: tuple[Shape, Any] = (None, None)
 
-    def __call__(self, data: bytes, origin: Position) -> JsonRecords:
-        start, end, stop = line_spans(data, self._newline[0])
+    def is_whole(self, line: bytes) -> bool:
+        return isinstance(parse_line(line), dict | list)
+
+    def parse(self, data: bytes, origin: Position) -> JsonRecords:
+        start, end, stop = line_spans(data, self.newline[0])
         view, last = as_bytes(data), end - 1
         keep = (view[start] == _OPEN) & (view[last] == _CLOSE)
         causes: dict[int, str] = {}
         columns: Columns | None = None
-        if len(data) >= ARROW_BYTES and self._newline == b"\n":
+        if len(data) >= ARROW_BYTES and self.newline == b"\n":
             columns = self._by_arrow(data, start, end, keep, causes)
         if columns is None:
             causes.clear()
-            lines = data.split(self._newline)[: len(start)]
+            lines = data.split(self.newline)[: len(start)]
             for row in np.flatnonzero(~keep).tolist():
                 last[row] = start[row] + len(lines[row].rstrip()) - 1
             columns = self._by_orjson(lines, keep, causes)
-        fields = line_fields(data, origin, (start, last, stop), keep, causes)
+        fields = line_records(data, origin, (start, last, stop), keep, causes)
         return JsonRecords(**fields, decimal=self._decimal, columns=columns)
 
     def _by_orjson(self, lines: list[bytes], keep: Flags, causes: dict[int, str]) -> ObjectColumns:
@@ -166,3 +178,30 @@ class JsonParser:
             except UnicodeEncodeError:
                 return None
         return read_json(regular, known[1], int(keep.sum()))
+
+
+class JsonDialect(Dialect):
+    format = JSONL
+
+    def parser(self, options: ReadingOptions, source: str) -> Parser:
+        return JsonParser(self.newline, DECIMALS[options.decimal])
+
+
+class JsonSniffer(Sniffer):
+    _is_first = True
+
+    def offer(self, line: Line) -> Dialect | None:
+        text, is_named = line.text, self.options.format == JSONL.name
+        if not text.strip() or (self.options.separator and not is_named):
+            return None
+        if self._is_first:
+            self._is_first = False
+            self.refuse_wide_encoding(text)
+            if _DOCUMENT_START.match(text):
+                way = "jq -c ." if text.strip() == b"{" else "jq -c '.[]'"
+                problem = f"is one JSON document, not JSON Lines: pipe it through {way}"
+                raise OnadError(f"{self.source} {problem}")
+        return self.assume() if is_named or _RECORD_START.match(text) else None
+
+    def assume(self) -> Dialect:
+        return JsonDialect(self.start, self.newline)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
+import numpy as np
 import pyarrow as pa
 
 from onad_cli.core.errors import OnadError
@@ -11,13 +12,13 @@ from onad_cli.core.limits import BATCH_BYTES
 from onad_cli.core.text import Text
 from onad_cli.formats.arrow_columns import ArrowColumns, json_column
 from onad_cli.formats.columnar import ColumnRecords
-from onad_cli.formats.records import Position, spanless
+from onad_cli.formats.registry import PARQUET
 from onad_cli.formats.rows import json_rows
 
 
 @dataclass(kw_only=True)
 class TableRecords(ColumnRecords):
-    format = "parquet"
+    format = PARQUET
 
     whole: Any
 
@@ -31,8 +32,8 @@ class TableRecords(ColumnRecords):
 
 
 def table_records(table: Any, source: str, line: int = 1) -> TableRecords:
-    place = spanless(Position(source, line=line), table.num_rows)
-    return TableRecords(columns=ArrowColumns(table), whole=table, **place)
+    lines = line + np.arange(table.num_rows)
+    return TableRecords(source=source, lines=lines, columns=ArrowColumns(table), whole=table)
 
 
 def read_parquet(file: BinaryIO, source: str) -> Iterator[TableRecords]:

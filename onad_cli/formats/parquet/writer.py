@@ -23,7 +23,7 @@ _EXACT_DIGITS = 15
 
 
 class _Pieces(io.RawIOBase):
-    """Collects what Arrow writes, for the outlet to pass on."""
+    """Collects what Arrow writes, for the output to pass on."""
 
     def __init__(self) -> None:
         self.pieces: list[Chunk] = []
@@ -54,8 +54,8 @@ def _type_of(records: Records, name: str) -> Any:
 
 
 class ParquetWriter(Writer):
-    def __init__(self, style: Style) -> None:
-        super().__init__(style)
+    def __init__(self, style: Style, first: Records) -> None:
+        super().__init__(style, first)
         self._out = _Pieces()
         self._file: Any = None
         self._types: dict[str, Any] = {}
@@ -106,7 +106,7 @@ class ParquetWriter(Writer):
         try:
             self._waiting.append(table.select(self._file.schema.names).cast(self._file.schema))
         except (KeyError, pa.ArrowException):
-            source = records.origin.source
+            source = records.source
             raise UsageError(f"{source} has other columns or types than the first file") from None
         return self._drain() if sum(each.nbytes for each in self._waiting) > _GROUP_BYTES else []
 
@@ -116,9 +116,9 @@ class ParquetWriter(Writer):
         self._waiting, pieces, self._out.pieces = [], self._out.pieces, []
         return pieces
 
-    def close(self) -> bytes:
+    def close(self) -> list[Chunk]:
         if not self._file:
-            return b""
+            return []
         pieces = self._drain()
         self._file.close()
-        return b"".join([*pieces, *self._out.pieces])
+        return [*pieces, *self._out.pieces]

@@ -1,8 +1,6 @@
 """Speaking up, once each, about fields that cannot be read, never come, or come too late."""
 
-from collections.abc import Callable
-
-from onad_cli.core.errors import UsageError
+from onad_cli.core.errors import Notify, UsageError
 from onad_cli.core.limits import WARM_UP
 from onad_cli.core.names import matching
 from onad_cli.fields.decoder import Decoded
@@ -12,13 +10,12 @@ from onad_cli.formats.numbers import MISSING
 from onad_cli.formats.records import Records
 from onad_cli.state.model import Model
 
-Notify = Callable[[str], None]
 _MOST_FIELDS_WATCHED = 200
 _MOST_FIELDS_NAMED = 10
 
 
 class FieldWatch:
-    def __init__(self, model: Model, notify: Notify) -> None:
+    def __init__(self, model: Model, notify: Notify, is_new: bool) -> None:
         self._model, self._notify = model, notify
         self._said: set[str] = set()
         settings = model.config.input
@@ -29,7 +26,7 @@ class FieldWatch:
         self._never_seen: set[str] | None = None
         self._fields: dict[str, None] = {}
         self._records = 0
-        self.must_appear: set[str] = set()
+        self._must_appear = set(settings.features if is_new else ())
         """Features whose absence from the whole run is an error."""
 
     def say_once(self, topic: str, message: str) -> None:
@@ -42,7 +39,7 @@ class FieldWatch:
             # Doubt at the start is about the whole file. Later, it must not end a long run.
             if problem.is_ambiguous and self._records + problem.row < WARM_UP:
                 raise UsageError(str(problem))
-            self._model.counters["unreadable_values"] += problem.count
+            self._model.counters.unreadable_values += problem.count
             self.say_once(f"value {problem.field}", f"{problem}; such values count as missing")
         if not len(records):
             return
@@ -83,5 +80,5 @@ class FieldWatch:
     def finish(self) -> None:
         self._refuse_other_data()
         for name in self._model.config.input.features:
-            if name in self.must_appear and name in (self._never_seen or ()):
+            if name in self._must_appear and name in (self._never_seen or ()):
                 raise missing_field(name, "feature", list(self._fields))

@@ -1,37 +1,40 @@
-"""Holding records back for a first stage that fills gaps from later records."""
+"""Holding rows back for a first stage that fills gaps from later ones."""
 
 from collections import deque
 from collections.abc import Iterator
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import Any
 
 import numpy as np
 
 from onad_cli.core.batch import Batch
 from onad_cli.core.text import key_hashes
+from onad_cli.formats.records import Records
+
+Pair = tuple[Records | None, Batch]
+"""A batch, and its records if they are yet to be written."""
 
 
-class Splittable(Protocol):
-    def split(self, count: int) -> tuple[Self, Self]: ...
+def split_pair(pair: Pair, count: int) -> tuple[Pair, Pair]:
+    records, batch = pair
+    first, rest = (None, None) if records is None else records.split(count)
+    return (first, batch.take(slice(0, count))), (rest, batch.take(slice(count, None)))
 
 
-Cargo = TypeVar("Cargo", bound=Splittable)
-
-
-class Lookahead(Generic[Cargo]):
-    """Lets batches through, each with its cargo, once `Batch.ahead` is known for their rows."""
+class Lookahead:
+    """Lets batches through once `Batch.ahead` is known for their rows."""
 
     def __init__(self, stage: Any) -> None:
         self._stage = stage
-        self._held: deque[tuple[Cargo, Batch]] = deque()
+        self._held: deque[Pair] = deque()
 
-    def push(self, cargo: Cargo, batch: Batch) -> Iterator[tuple[Cargo, Batch]]:
-        self._held.append((cargo, batch))
+    def push(self, records: Records | None, batch: Batch) -> Iterator[Pair]:
+        self._held.append((records, batch))
         return self._release(final=False)
 
-    def flush(self) -> Iterator[tuple[Cargo, Batch]]:
+    def flush(self) -> Iterator[Pair]:
         return self._release(final=True)
 
-    def _release(self, final: bool) -> Iterator[tuple[Cargo, Batch]]:
+    def _release(self, final: bool) -> Iterator[Pair]:
         if not (self._stage and self._held):
             yield from (self._held.popleft() for _ in range(len(self._held)))
             return
@@ -43,11 +46,10 @@ class Lookahead(Generic[Cargo]):
         )
         decided = len(ahead) if final else decided
         while self._held and (decided or not len(self._held[0][1])):
-            cargo, batch = self._held.popleft()
+            records, batch = pair = self._held.popleft()
             if decided < len(batch):
-                cargo, rest = cargo.split(decided)
-                self._held.appendleft((rest, batch.take(slice(decided, None))))
-                batch = batch.take(slice(0, decided))
+                (records, batch), rest = split_pair(pair, decided)
+                self._held.appendleft(rest)
             batch.ahead, ahead = ahead[: len(batch)], ahead[len(batch) :]
             decided -= len(batch)
-            yield cargo, batch
+            yield records, batch

@@ -1,0 +1,191 @@
+"""The shape of a CSV input: its separator, its header, and the titles above it."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from onad_cli.core.errors import OnadError
+from onad_cli.core.limits import COLUMNS
+from onad_cli.core.text import Text
+from onad_cli.formats.csv.reader import CsvDialect, header_names
+from onad_cli.formats.csv.scan import split_cells
+from onad_cli.formats.dialect import ReadingOptions
+from onad_cli.formats.numbers import EITHER, MISSING, UNREADABLE, parse_numbers
+from onad_cli.formats.records import is_utf8
+from onad_cli.formats.sniffing import Line, Sniffer
+
+_COMMA, _SEMICOLON = b",;"
+_MOST_TITLE_LINES = 64
+_MOST_LINES_IN_HEADER = 8
+_TIME_START = re.compile(r"\[?\d{1,4}[-/.:]\w{1,3}[-/.:]\d")
+
+
+@dataclass
+class _Line:
+    raw: bytes
+    start: int
+    separators: bytes
+
+    @cached_property
+    def text(self) -> bytes:
+        return self.raw.rstrip(b"\r\n")
+
+    @cached_property
+    def splits(self) -> dict[int, list[str]]:
+        """Its cells under each separator that gives more than one."""
+        found = ((s, split_cells(self.text, s)) for s in self.separators if s in self.text)
+        return {s: cells.strings() for s, cells in found if cells and len(cells) > 1}
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it ends inside a quoted cell."""
+        if self.text.count(b'"') % 2 == 0:
+            return False
+        return any(split_cells(self.text, s) is None for s in self.separators)
+
+    def cells(self, separator: int) -> list[str]:
+        return self.splits.get(separator) or [self.text.decode(errors="replace").strip('" \t')]
+
+    @property
+    def separator(self) -> int:
+        """The likeliest one, judging by this line alone. A comma may be a decimal comma."""
+        others = [s for s in self.splits if s != _COMMA]
+        if others and (_COMMA not in self.splits or all(_values(self.cells(others[0])))):
+            return max(others, key=lambda s: len(self.splits[s]))
+        return max(self.splits, key=lambda s: len(self.splits[s]), default=self.separators[-1])
+
+    @property
+    def is_title(self) -> bool:
+        """A comment, or one cell that a spreadsheet padded to the table's width."""
+        first, *others = self.cells(self.separator)
+        is_padded = bool(others) and not any(others) and not _values([first])[0]
+        return is_padded or bool(re.match(rb'"?#[ #]', self.text))
+
+
+def _values(cells: list[str], missing: bool = True) -> list[bool]:
+    """For each cell, whether it holds a number or a time rather than a name."""
+    status = parse_numbers(Text.of(cells), EITHER)[1].tolist()
+    return [
+        (kind != UNREADABLE and (missing or kind != MISSING)) or bool(_TIME_START.match(cell))
+        for cell, kind in zip(cells, status, strict=True)
+    ]
+
+
+# The header or the first data row, whether it is the header, and the separator.
+_Found = tuple[_Line, bool, int]
+
+
+def _settle(above: list[_Line], line: _Line, header: bool | None) -> _Found | None:
+    """Decide, if `line` is a data row."""
+    candidates = [earlier for earlier in above if not earlier.is_title]
+    for earlier in reversed(candidates):
+        fits = [s for s, cells in line.splits.items() if len(cells) == len(earlier.cells(s))]
+        if not fits:
+            continue
+        separator = earlier.separator if earlier.separator in fits else fits[0]
+        first, second = (_values(each.cells(separator), False) for each in (earlier, line))
+        is_prose = bytes([separator, 32]) in earlier.text and b" " not in line.text.strip()
+        is_sparse = earlier.cells(separator).count("") > 1 + line.cells(separator).count("")
+        if header is None and not any(second) and (any(first) or is_prose or is_sparse):
+            break
+        # A header may name columns by numbers, but then some name stands over a number.
+        is_named = not any(first) or any(b and not a for a, b in zip(first, second, strict=True))
+        is_named = is_named or (not earlier.cells(separator)[0] and second[0])
+        if header is None and any(first) and is_named:
+            absent = _values(earlier.cells(separator))
+            is_named = absent != second or not earlier.cells(separator)[0]
+        return earlier, is_named if header is None else header, separator
+    if line.is_title:
+        return None
+    cells = line.cells(line.separator)
+    tables = [each for each in candidates if each.splits and not any(_names_values(each))]
+    if tables and header is not False and (line.is_open or any(_values(cells, False))):
+        return tables[-1], True, tables[-1].separator
+    if not all(_values(cells)) or (len(cells) > 1 and not cells[0] and not candidates):
+        return None
+    if header is not False and candidates and not candidates[-1].splits:
+        if re.fullmatch(rb"\s*[-+]?\d+,\d+\s*", line.text) and _SEMICOLON in line.separators:
+            return candidates[-1], True, _SEMICOLON
+        if len(cells) == 1:
+            return candidates[-1], True, line.separator
+    return line, bool(header), line.separator
+
+
+def _names_values(line: _Line) -> list[bool]:
+    return _values(line.cells(line.separator), False)
+
+
+def _first_line(lines: list[_Line], header: bool | None) -> _Found:
+    line = next((each for each in lines if not each.is_title), lines[0])
+    return line, not any(_names_values(line)) if header is None else header, line.separator
+
+
+def _last_resort(lines: list[_Line], header: bool | None) -> _Found:
+    """The input ended with no data row: the widest line is the header, or the only record."""
+    widest = max(lines, key=lambda each: (not each.is_title, len(each.cells(each.separator))))
+    return _first_line([widest], header)
+
+
+class CsvSniffer(Sniffer):
+    usual_separators = b"\t;|,"
+
+    def __init__(self, source: str, options: ReadingOptions, start: int, newline: bytes) -> None:
+        super().__init__(source, options, start, newline)
+        self._separators = options.separator.encode() or self.usual_separators
+        self._above: list[_Line] = []
+        self._open: _Line | None = None
+        """The first line so far, while it ends inside a quoted cell."""
+
+    def offer(self, line: Line) -> CsvDialect | None:
+        before, self._open = self._open, None
+        raw, start = (before.raw + line.raw, before.start) if before else line
+        joined = _Line(raw, start, self._separators)
+        is_short = joined.text.count(self.newline) < _MOST_LINES_IN_HEADER
+        if not self._above and is_short and joined.is_open and raw[0] not in b"{[":
+            self._open = joined
+        elif declared := re.fullmatch(rb'"?sep=(.)"?', joined.text, re.IGNORECASE):
+            self._separators = declared[1]
+        elif joined.text.strip(b' \t"' + self._separators):
+            return self._judge(joined)
+        return None
+
+    def _judge(self, line: _Line) -> CsvDialect | None:
+        if not self._above:
+            self.refuse_wide_encoding(line.text)
+        if max(map(line.text.count, line.separators)) >= COLUMNS and any(
+            len(cells) > COLUMNS for cells in line.splits.values()
+        ):
+            raise OnadError(f"{self.source} has more columns than the limit of {COLUMNS:,}")
+        if found := _settle(self._above, line, self.options.header):
+            return self._dialect(*found)
+        self._above.append(line)
+        if len(self._above) > _MOST_TITLE_LINES:
+            return self._dialect(*_first_line(self._above, self.options.header))
+        return None
+
+    def settle(self) -> CsvDialect | None:
+        if self._open and (dialect := self._judge(self._open)):
+            return dialect
+        if not self._above:
+            return None
+        return self._dialect(*_last_resort(self._above, self.options.header))
+
+    def _dialect(self, line: _Line, is_header: bool, separator: int) -> CsvDialect:
+        if is_header and not is_utf8(line.text):
+            problem = "is not UTF-8: name its encoding, as in --encoding cp1252"
+            raise OnadError(f"{self.source} {problem}")
+        cells = line.cells(separator)
+        numbers = tuple(str(number) for number in range(1, len(cells) + 1))
+        return CsvDialect(
+            start=line.start + len(line.raw) * is_header,
+            newline=self.newline,
+            names=header_names(cells) if is_header else numbers,
+            separator=separator,
+            header=line.text if is_header else None,
+            titles=frozenset(each.text for each in self._above if each.start < line.start),
+            line_end=b"\r\n" if line.raw.endswith(b"\r\n") else self.newline,
+        )
+
+
+class TsvSniffer(CsvSniffer):
+    usual_separators = b"\t"

@@ -1,0 +1,106 @@
+"""Scored records as CSV."""
+
+from typing import ClassVar
+
+from onad_cli.core.errors import UsageError, listing
+from onad_cli.core.names import folded
+from onad_cli.core.results import Reason, Results
+from onad_cli.core.text import Text
+from onad_cli.formats.append import Cuts, Layout
+from onad_cli.formats.csv.reader import CsvRecords, header_names
+from onad_cli.formats.csv.scan import split_cells
+from onad_cli.formats.line_writer import BOOLEANS, LineWriter
+from onad_cli.formats.records import Records
+from onad_cli.formats.rows import csv_cell, csv_rows
+from onad_cli.formats.sniffing import newline_of
+from onad_cli.formats.writer import Chunk, Style, why_text
+from onad_cli.numerics.arrays import Ints
+
+
+class CsvWriter(LineWriter):
+    """The first block that it gets fixes the columns, unless the file already has a header."""
+
+    fixed_separator: ClassVar[str | None] = None
+
+    def __init__(self, style: Style, first: Records) -> None:
+        super().__init__(style, first)
+        dialect = first.dialect if isinstance(first, CsvRecords) else None
+        self.separator, line_end = separator_and_line_end(first, self.fixed_separator)
+        mark = self.separator.encode()
+        self.layout = Layout(mark, mark, b"", line_end, False)
+        self._columns = first.fields
+        self._dropped: set[str] = set()
+        if dialect and first.is_positional and dialect.header is None:
+            return
+        if style.earlier:
+            self.header = style.earlier.split(newline_of(style.earlier, True) or b"\n")[0]
+            self._columns = self._columns_of(self.header.rstrip(b"\r"))
+            self.header = self.header.rstrip(b"\r") + line_end
+            return
+        names = [csv_cell(name, self.separator, not dialect).encode() for name in self._columns]
+        if dialect and dialect.header and dialect.separator == mark[0]:
+            names = [dialect.header]
+        ours = [csv_cell(name, self.separator).encode() for name in style.names]
+        self.header = mark.join(names + ours) + line_end
+
+    def tail(self, anomaly: bool, alert: bool, why: list[Reason] | None, drift: bool) -> bytes:
+        text = csv_cell(why_text(why), self.separator).encode() if why else b""
+        cells = [
+            b"",
+            BOOLEANS[anomaly],
+            BOOLEANS[alert],
+            text,
+            *[BOOLEANS[drift]] * self.style.has_drift,
+        ]
+        return self.layout.before_p.join(cells)
+
+    def _columns_of(self, header: bytes) -> tuple[str, ...]:
+        cells = split_cells(header, ord(self.separator))
+        names, ours = header_names(cells.strings()) if cells else (), self.style.names
+        if list(names[-len(ours) :]) != ours:
+            raise UsageError("the output file has another header than this run's: use a new file")
+        return names[: -len(ours)]
+
+    def encode(self, records: Records, results: Results, rows: Ints) -> list[Chunk]:
+        if not len(rows):
+            return []
+        if (
+            isinstance(records, CsvRecords)
+            and chr(records.dialect.separator) == self.separator
+            and _folded(records.fields) == _folded(self._columns)
+        ):
+            cuts = Cuts.own(records.spans, rows)
+        else:
+            cuts = Cuts.of(self._by_name(records, rows))
+        return [self.appended(cuts, results, rows)]
+
+    def _by_name(self, records: Records, rows: Ints) -> Text:
+        columns, is_csv = self._columns, isinstance(records, CsvRecords)
+        by_folded = dict(zip(_folded(records.fields), records.fields, strict=True))
+        present = set(records.fields)
+        names = [n if n in present or not is_csv else by_folded.get(folded(n), n) for n in columns]
+        if extra := sorted(present - set(names) - self._dropped):
+            problem = f"{records.source} has fields that the CSV header lacks: {listing(extra)}"
+            if is_csv:
+                raise UsageError(
+                    f"{problem}; score it in a run of its own, or use --output-format jsonl"
+                )
+            self._dropped.update(extra[:1000])
+            self.style.notify(f"{problem}; they are left out, which --output-format jsonl avoids")
+        cells = [records.verbatim(name).take(rows) for name in names]
+        return csv_rows(cells, len(rows), self.separator, guard=not is_csv)
+
+
+class TsvWriter(CsvWriter):
+    fixed_separator = "\t"
+
+
+def separator_and_line_end(records: Records, separator: str | None) -> tuple[str, bytes]:
+    """Those of the records, if they are CSV and no separator is asked for."""
+    if isinstance(records, CsvRecords):
+        return separator or chr(records.dialect.separator), records.dialect.line_end
+    return separator or ",", b"\n"
+
+
+def _folded(names: tuple[str, ...]) -> list[str]:
+    return [folded(name) for name in names]

@@ -1,0 +1,92 @@
+"""A stream's first records, kept until they can settle what the config leaves open."""
+
+from collections.abc import Iterable
+
+from onad_cli.core.errors import Notify
+from onad_cli.core.limits import WARM_UP
+from onad_cli.core.names import find_field
+from onad_cli.engine.pipeline import Pipeline
+from onad_cli.fields.census import Census
+from onad_cli.fields.resolve import missing_field, resolve
+from onad_cli.formats.columnar import object_records
+from onad_cli.formats.records import Records
+from onad_cli.run.scorer import BlockScorer
+from onad_cli.state.model import Model
+
+
+def build_pipeline(model: Model, census: Census, scores: bool = True) -> Pipeline:
+    """Give the model the pipeline that this data calls for."""
+    pipeline = Pipeline(resolve(model.config, census, scores), scores)
+    model.pipeline, model.config, model.first_records = pipeline, pipeline.config, []
+    used = set(model.config.input.features)
+    model.other_fields = [
+        name
+        for name, tally in census.fields.items()
+        if name not in used and tally.content != "nothing"
+    ]
+    return pipeline
+
+
+def require_label(label: str | None, census: Census) -> None:
+    if label and not find_field(label, list(census.fields)):
+        raise missing_field(label, "label", list(census.fields))
+
+
+class Resolver:
+    """The records are kept in the model, so a later run carries on from them."""
+
+    def __init__(self, model: Model, notify: Notify, features: bool = False) -> None:
+        self._model, self._notify, self._features = model, notify, features
+        self._earlier = len(model.first_records)
+        self._lines: list[int] = []
+        self._latest: Records | None = None
+        self._is_checked = False
+
+    @property
+    def has_enough(self) -> bool:
+        return len(self._model.first_records) == WARM_UP
+
+    def keep(self, records: Records) -> None:
+        first = records.split(WARM_UP - len(self._model.first_records))[0]
+        self._model.first_records += first.flat()
+        self._lines += first.lines.tolist()
+        self._latest = first if len(first) else self._latest
+
+    def survey(self, blocks: Iterable[Records]) -> bool:
+        """Read no more than it takes. Returns whether there were any records."""
+        for records in blocks:
+            self.keep(records)
+            if self.has_enough:
+                break
+        return bool(self._lines)
+
+    def census(self) -> tuple[Census, Records]:
+        assert self._latest
+        first = object_records(self._model.first_records, self._latest.source)
+        first.decimal, first.lines[self._earlier :] = self._latest.decimal, self._lines
+        census = Census(self._model.config.input)
+        census.add(first)
+        census.has_fixed_fields = self._latest.has_fixed_fields
+        return census, first
+
+    def resolve(self, passed_on: int = 0) -> BlockScorer:
+        """A scorer that has learned the records of earlier runs, and the first so many of this."""
+        census, first = self.census()
+        pipeline = build_pipeline(self._model, census, not self._features)
+        require_label(pipeline.config.input.label if pipeline.uses_label else None, census)
+        for advice in pipeline.chain.advice():
+            self._notify(advice)
+        scorer = BlockScorer(self._model, self._notify, False, self._features, is_new=True)
+        scorer.learn(first.split(self._earlier + passed_on)[0])
+        return scorer
+
+    def check(self) -> None:
+        """The input ends too soon to resolve the config. Still, say what is wrong with it."""
+        if self._latest and not self._is_checked:
+            self._is_checked = True
+            census, first = self.census()
+            trial = Model(self._model.config, self._model.given)
+            build_pipeline(trial, census)
+            scorer = BlockScorer(trial, self._notify, False, False, is_new=True)
+            scorer.watch.check(first, scorer.decode(first))
+            scorer.watch.finish()

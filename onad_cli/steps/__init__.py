@@ -1,0 +1,1 @@
+"""Records to other records, before any is scored."""
