@@ -1,20 +1,19 @@
 """Online anomaly detection for streams of records. `Scorer` is the Python interface."""
 
-from typing import TYPE_CHECKING, Any
-
-from onad_cli.core.errors import OnadError
-
+# Importing anything here, `typing` too, would delay the moment when the command can catch Ctrl-C.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from onad_cli.api import Scorer, Scores
+    from onad_cli.core.errors import OnadError
 
 __version__ = "0.1.0"
 __all__ = ["OnadError", "Scorer", "Scores"]
 
 
-def __getattr__(name: str) -> Any:
-    """The command imports this package too, and must start without the API's imports."""
+def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from onad_cli import api
+    from importlib import import_module
 
-    return getattr(api, name)
+    module = "core.errors" if name == "OnadError" else "api"
+    return getattr(import_module(f"{__name__}.{module}"), name)

@@ -4,23 +4,24 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, Self
 
 import numpy as np
 
-from onad_cli.config.load import Request, parse_config, plain_config, read_config
+from onad_cli.config.load import Request, parse_config, plain_config
 from onad_cli.core.errors import UsageError
-from onad_cli.core.limits import NESTING
 from onad_cli.core.results import Reason, Results
 from onad_cli.formats.columnar import matrix_records, object_records
-from onad_cli.formats.object_columns import TooDeepError
+from onad_cli.formats.object_columns import OversizedError
 from onad_cli.formats.records import Records
-from onad_cli.numerics.arrays import Flags, Floats
+from onad_cli.numerics.arrays import Array, Flags, Floats
 from onad_cli.run.events import Block, Collector, End
 from onad_cli.run.loop import Loop
 from onad_cli.run.training import fit_model
+from onad_cli.state.counters import Counters
 from onad_cli.state.model import Model
 from onad_cli.state.store import Store, read_model
 
@@ -57,15 +58,32 @@ class Scorer:
     def __init__(
         self, config: Mapping[str, Any] | str | os.PathLike[str] | None = None, **inputs: Any
     ) -> None:
-        is_file = isinstance(config, str | os.PathLike)
-        parsed = read_config(os.fspath(config)) if is_file else parse_config(dict(config or {}))  # type: ignore[arg-type]
-        self._request = Request(parsed, inputs)
+        if isinstance(config, str | os.PathLike):
+            self._request = Request.named(os.fspath(config), inputs)
+        else:
+            self._request = Request(parse_config(dict(config or {})), inputs)
         self._use(Model.new(self._request))
 
     def _use(self, model: Model) -> None:
         self._model = model
         self._scored = Collector()
-        self._loops: dict[bool, Loop] = {}
+        self._live = Loop(model, _warn, [self._scored])
+        self._frozen: Loop | None = None
+        self._live_history: list[Array] | None = None
+        """Lags and open incidents as live calls left them, while frozen ones move the model's."""
+
+    def _loop(self, frozen: bool) -> Loop:
+        model = self._model
+        if frozen and not self._frozen:
+            # It shares what was learned, and keeps counts of its own.
+            view = replace(model, counters=Counters(), other_fields=list(model.other_fields))
+            self._frozen = Loop(view, _warn, [self._scored], frozen=True)
+        if model.pipeline and frozen and self._live_history is None:
+            self._live_history = model.pipeline.copy_history()
+        elif model.pipeline and not frozen and self._live_history is not None:
+            model.pipeline.restore_history(self._live_history)
+            self._live_history = None
+        return self._frozen if frozen and self._frozen else self._live
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -77,8 +95,21 @@ class Scorer:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a state file, under the same lock as the command."""
-        with Store(os.fspath(path)) as store:
+        with Store(os.fspath(path)) as store, self._as_live_calls_left_it():
             store.save(self._model)
+
+    @contextmanager
+    def _as_live_calls_left_it(self) -> Iterator[None]:
+        pipeline = self._model.pipeline
+        if not pipeline or self._live_history is None:
+            yield
+            return
+        moved = pipeline.copy_history()
+        pipeline.restore_history(self._live_history)
+        try:
+            yield
+        finally:
+            pipeline.restore_history(moved)
 
     @property
     def config(self) -> dict[str, Any]:
@@ -95,16 +126,15 @@ class Scorer:
         return self
 
     def process(self, data: Any, *, frozen: bool = False) -> Scores:
-        """Score each record, then learn it unless `frozen`.
+        """Score each record, then learn it. A `frozen` call changes nothing that is saved.
 
         `data` is a dict or an iterable of them, a numpy array with a row for each record (its
         fields are 1, 2, 3...), or a pandas or Arrow table.
         """
-        if frozen not in self._loops:
-            self._loops[frozen] = Loop(self._model, _warn, [self._scored], frozen=frozen)
+        loop = self._loop(frozen)
         try:
-            self._loops[frozen].run(map(Block, _blocks(data, self._model.counters.records + 1)))
-            self._loops[frozen].feed(End(is_whole=False))
+            loop.run(map(Block, _blocks(data, self._model.counters.records + 1)))
+            loop.feed(End(is_whole=False))
         finally:
             parts = [each.results for each in self._scored.drain()] or [Results.unscored(0)]
         why: list[list[Reason] | None] = []
@@ -126,6 +156,10 @@ def _blocks(data: Any, line: int) -> Iterator[Records]:
         if data.ndim not in (1, 2) or data.dtype.kind not in "biuf":
             raise UsageError("an array must hold numbers, with a row for each record")
         matrix = data[:, None] if data.ndim == 1 else data
+        if len(matrix) and not matrix.shape[1]:
+            raise UsageError("the array has no columns")
+        if type(matrix) is not np.ndarray:
+            matrix = np.asarray(np.ma.filled(matrix.astype(float), np.nan))
         for first in range(0, len(matrix), 4 * _BLOCK_ROWS):
             yield matrix_records(matrix[first : first + 4 * _BLOCK_ROWS], _SOURCE, line + first)
     elif hasattr(data, "__arrow_c_stream__"):
@@ -139,8 +173,9 @@ def _blocks(data: Any, line: int) -> Iterator[Records]:
         while block := list(islice(rows, _BLOCK_ROWS)):
             try:
                 yield object_records(_plain_rows(block), _SOURCE, line)
-            except TooDeepError:
-                raise UsageError(f"a record is nested deeper than {NESTING} levels") from None
+            except OversizedError as error:
+                row, cause = min(error.causes.items())
+                raise UsageError(f"record {line + row}: {cause}") from None
             line += len(block)
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 import os
 import pty
@@ -9,17 +10,20 @@ import select
 import subprocess
 import sys
 import tempfile
+import traceback
+import warnings
 from pathlib import Path
 
 import numpy as np
 import yaml
 from scipy.signal import lfilter
 
+from onad_cli.commands.app import exit_status
 from onad_cli.config.load import Request, parse_config, read_config
 from onad_cli.config.settings import Input
 from onad_cli.core.batch import Batch
 from onad_cli.fields.census import Census
-from onad_cli.files.journal import Sink
+from onad_cli.files.sink import Sink
 from onad_cli.formats.columnar import object_records
 from onad_cli.run.events import Block, End
 from onad_cli.run.features import FeatureOutput
@@ -35,6 +39,7 @@ ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "sample_data"
 COMMAND = [sys.executable, "-m", "onad_cli"]
 OURS = ["onad_score", "onad_p", "onad_anomaly", "onad_alert", "onad_why"]
+KILLED = 137
 GAUSSIAN = {"detector": "gaussian"}
 
 NOISES = {
@@ -68,6 +73,45 @@ def onad(*words, input=b"", status=0, env=None, **more):
     assert "Traceback" not in done.err, done.err
     assert done.returncode == status, done.err
     return done
+
+
+def forked(*words, dies_at=None):
+    """The status, stdout and stderr of the command, from a fork, which starts at once.
+
+    It is killed in its write, rename or removal of that number; a write is then left half done.
+    """
+
+    def mortal(call, steps):
+        def step(*arguments, **more):
+            if next(steps) == dies_at:
+                if call is write and arguments[0] != 2:
+                    write(arguments[0], arguments[1][: len(arguments[1]) * 2 // 3])
+                os._exit(KILLED)
+            return call(*arguments, **more)
+
+        return step
+
+    write = os.write
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            child = os.fork()
+        if not child:
+            try:
+                os.dup2(out.fileno(), 1), os.dup2(err.fileno(), 2)
+                sys.stdout, sys.stderr = (os.fdopen(n, "w", closefd=False) for n in (1, 2))
+                steps, os.fsync = itertools.count(), lambda descriptor: None
+                os.write, os.replace, os.unlink = (
+                    mortal(c, steps) for c in (write, os.replace, os.unlink)
+                )
+                os._exit(exit_status(list(map(str, words))))
+            except BaseException:
+                write(2, traceback.format_exc().encode())
+            finally:
+                os._exit(99)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        printed = [os.pread(file.fileno(), 1 << 30, 0).decode() for file in (out, err)]
+    assert status != 99, printed[1]
+    return status, *printed
 
 
 def start(*words, **more):
@@ -143,7 +187,7 @@ def reloaded(model):
 class Pipe:
     """A source whose bytes arrive in these pieces, with an idle moment before each."""
 
-    name, magic, resume, earlier_columns = "input", b"", None, ()
+    name, magic, resume, damage = "input", b"", None, ""
     is_regular = has_ended = False
     bytes_read = 0
 

@@ -12,7 +12,7 @@ import pytest
 import yaml
 from harness import ROOT, SAMPLES, environment, onad
 
-from onad_cli.commands.main import COMMANDS
+from onad_cli.commands.app import COMMANDS
 from onad_cli.config.load import parse_config, shipped_configs
 from onad_cli.config.yaml_text import load_yaml
 

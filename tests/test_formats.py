@@ -34,7 +34,7 @@ from harness import (
 from onad_cli.config.settings import Input
 from onad_cli.core.errors import OnadError
 from onad_cli.core.text import Text
-from onad_cli.fields.decoder import read_times
+from onad_cli.fields.values import read_times
 from onad_cli.formats.numbers import AMBIGUOUS, COMMA, EITHER, POINT, UNREADABLE, parse_numbers
 from onad_cli.run.events import Collector
 from onad_cli.run.loop import Loop

@@ -6,13 +6,13 @@ from harness import environment
 
 CALLER = """
 from callee import step
-from onad_cli.numerics import jit
+from onad_cli.numerics import compiling, jit
 
 @jit.kernel
 def total(n):
     return step(n)
 
-jit.compile_listeners.append(lambda: print("compiling"))
+compiling.listeners.append(lambda: print("compiling"))
 print(total(20))
 """
 CALLEE = """

@@ -60,8 +60,8 @@ def test_metrics_are_escaped_and_bounded(tmp_path):
     lines = (tmp_path / "m.prom").read_text().splitlines()
     samples = dict(line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
     names = ("records_total", "bad_records_total", "missing_values_total", "keys")
-    assert [samples[f"onad_{name}"] for name in names] == ["4001", "1", "1", "40"]
-    labels = r'{stage="1.standard_scaler",feature="a\"\\\n",key="k0"}'
+    assert [samples[f'onad_{name}{{monitor="m"}}'] for name in names] == ["4001", "1", "1", "40"]
+    labels = r'{monitor="m",stage="1.standard_scaler",feature="a\"\\\n",key="k0"}'
     assert float(samples["onad_scaler_clipped_ratio" + labels]) == 0.01
     assert float(samples["onad_scaler_spread" + labels]) == pytest.approx(1, abs=0.3)
     assert sum(name.startswith("onad_scaler_centre") for name in samples) == 10

@@ -205,4 +205,4 @@ def test_no_value_in_an_array_makes_a_kernel_crash_or_hang(name, rng):
             array[...] = rng.choice([*extremes, *(bounds or ())])
     with contextlib.suppress(OnadError), np.errstate(all="ignore"):
         output_of(document.load(document.dumps(model), "state"), DATA * 3)
-    assert yaml.safe_load(document.dumps(model).split(b"arrays:")[0])["onad_state"] == 1
+    assert yaml.safe_load(document.dumps(model).split(b"arrays:")[0])["onad_state"] == 2

@@ -71,7 +71,7 @@ def test_permissions_are_kept_and_a_symlink_is_followed(state):
         (lambda text: text[: len(text) // 2], "damaged"),
         (lambda text: text[: text.rindex(b"checksum")], "cut off"),
         (lambda text: text.replace(b"records: 100", b"records: 101"), "checksum"),
-        (lambda text: text.replace(b"onad_state: 1", b"onad_state: 2"), "upgrade onad"),
+        (lambda text: text.replace(b"onad_state: 2", b"onad_state: 3"), "upgrade onad"),
         (lambda text: b"\x80\x04pickle", "not an onad state"),
     ],
 )

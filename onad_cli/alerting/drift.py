@@ -31,6 +31,8 @@ class DriftState(NamedTuple):
     buckets: Floats
     """ADWIN's exponential histogram for each column: sizes and means, oldest first."""
     used: Ints
+    lowest: Floats
+    highest: Floats
     excess: Floats
     """Page and Hinkley's sums, upwards and downwards."""
     delta: float
@@ -39,8 +41,12 @@ class DriftState(NamedTuple):
 
 
 @routine
-def _has_cut(buckets: Floats, spread: float, delta: float) -> bool:
-    """Whether the means before and after some boundary differ (Bifet and Gavalda 2007)."""
+def _has_cut(buckets: Floats, spread: float, reach: float, delta: float) -> bool:
+    """Whether the means before and after some boundary differ (Bifet and Gavalda 2007).
+
+    The bound is Bernstein's, in which `reach` is the furthest that a value lies from the mean. The
+    paper takes values from 0 to 1, and so has 1 there.
+    """
     size = total = before = before_total = 0.0
     for bucket in range(len(buckets)):
         size += buckets[bucket, 0]
@@ -51,7 +57,7 @@ def _has_cut(buckets: Floats, spread: float, delta: float) -> bool:
         before_total += buckets[bucket, 0] * offset(buckets[bucket, 1], buckets[0, 1])
         share = confidence * (1 / before + 1 / (size - before))
         gap = abs(before_total / before - (total - before_total) / (size - before))
-        if gap > spread * (math.sqrt(2 * share) + 2 / 3 * share):
+        if gap > spread * math.sqrt(2 * share) + 2 / 3 * reach * share:
             return True
     return False
 
@@ -75,11 +81,15 @@ def _compress(buckets: Floats, used: int) -> int:
 @helper
 def _adwin(m: DriftState, slot: int, column: int, value: float, spread: float) -> bool:
     buckets, used = m.buckets[slot, column], m.used[slot, column]
+    low, high = m.lowest[slot, column], m.highest[slot, column]
+    low = m.lowest[slot, column] = low if low < value else value
+    high = m.highest[slot, column] = high if high > value else value
     buckets[used, 0] += 1
     buckets[used, 1] += offset(value, buckets[used, 1]) / buckets[used, 0]
     if buckets[used, 0] < _SMALLEST_BUCKET:
         return False
-    has_changed = _has_cut(buckets[: used + 1], spread, m.delta)
+    reach = max(high - m.mean[slot, column], m.mean[slot, column] - low, spread)
+    has_changed = _has_cut(buckets[: used + 1], spread, reach, m.delta)
     m.used[slot, column] = _compress(buckets, used + 1)
     return has_changed
 
@@ -110,6 +120,7 @@ def _watch(m: DriftState, slots: Ints, values: Floats, out: Flags) -> None:
         for column in range(values.shape[1] if out[row] else 0):
             m.count[slot, column] = m.used[slot, column] = 0
             m.mean[slot, column] = m.variance[slot, column] = 0.0
+            m.lowest[slot, column] = m.highest[slot, column] = math.nan
             fill(m.excess[slot, column], 0.0)
             if m.buckets.shape[2]:
                 fill(m.buckets[slot, column, 0], 0.0)
@@ -130,6 +141,8 @@ class DriftWatch(Keyed):
             **moment_arrays(width),
             buckets=floats(width, _BUCKETS * (settings.method == "adwin"), 2),
             used=counts(width, most=_BUCKETS - 1),
+            lowest=floats(width, fill=math.nan),
+            highest=floats(width, fill=math.nan),
             excess=floats(width, 2),
             delta=settings.delta,
             threshold=settings.threshold,
@@ -145,6 +158,7 @@ class DriftWatch(Keyed):
         """Scores are watched through their p, which has the same scale for every detector."""
         values = p.reshape(-1, 1) if self._on_score else batch.values
         changed = np.zeros(len(batch), np.bool_)
-        bounded = self._fence.bound(batch.slot, values, batch.active, fitting=False)
+        bounded = self._fence.bound(batch.slot, values, batch.learn, fitting=False)
+        bounded[~batch.learn] = np.nan
         _watch(self.model, batch.slot, bounded, changed)
         return changed

@@ -109,7 +109,7 @@ class Backfill:
     def _write_model(self, number: int, pipeline: Pipeline) -> Path:
         model, path = self._model, self._job.work / f"model-{number}"
         path.write_bytes(
-            document.dumps(Model(model.config, model.given, pipeline, [], model.other_fields))
+            document.dumps(Model(model.config, model.request, pipeline, [], model.other_fields))
         )
         return path
 
@@ -147,4 +147,4 @@ class Backfill:
             path: split.end for path, split in zip(paths, self._splits, strict=True) if split.end
         }
         model.cursors = [cursor for cursor in model.cursors if cursor.path not in ends]
-        model.cursors += [Cursor.at(end, path, path) for path, end in ends.items()]
+        model.cursors += [Cursor.at(end, path, path, was_idle=True) for path, end in ends.items()]

@@ -1,7 +1,9 @@
 """The second step of a backfill: one part's records through the ordinary pipeline."""
 
+import bz2
 import dataclasses
 import gzip
+import lzma
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +15,7 @@ from msgspec.structs import replace
 
 from onad_cli.cluster.split import Piece, read_piece
 from onad_cli.config.settings import Input
-from onad_cli.files.journal import Sink
+from onad_cli.files.sink import Sink
 from onad_cli.formats.writer import Chunk
 from onad_cli.run.events import Block, End
 from onad_cli.run.loop import Loop
@@ -25,15 +27,17 @@ from onad_cli.state.store import read_model
 _PACKERS: dict[str, Callable[[Chunk], bytes]] = {
     ".gz": partial(gzip.compress, compresslevel=3),
     ".zst": zstandard.compress,
+    ".xz": partial(lzma.compress, preset=1),
+    ".bz2": bz2.compress,
 }
 
 
 class _PackingSink(Sink):
     """Compresses as its name says. Each write is a frame of its own."""
 
-    def write(self, data: Chunk) -> None:
+    def send(self, data: Chunk) -> None:
         pack = _PACKERS.get(Path(self.name).suffix)
-        super().write(pack(data) if pack else data)
+        super().send(pack(data) if pack else data)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from onad_cli.config.settings import Input
 from onad_cli.core.position import Position
-from onad_cli.evaluation.labels import keys_of
+from onad_cli.fields.roles import keys_of
 from onad_cli.files.source import Source
 from onad_cli.formats.dialect import Dialect
 from onad_cli.formats.records import Records

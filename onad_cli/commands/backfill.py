@@ -16,8 +16,9 @@ from onad_cli.commands.options import (
 )
 from onad_cli.commands.terminal import Terminal
 from onad_cli.core.errors import UsageError
+from onad_cli.files.compression import SUFFIXES
 from onad_cli.formats.registry import INPUT_FORMATS, JSONL
-from onad_cli.run.events import Block
+from onad_cli.run.events import records_in
 from onad_cli.run.inputs import Inputs
 from onad_cli.run.output import OutputOptions
 from onad_cli.run.resolver import Resolver
@@ -104,7 +105,7 @@ def _resolve(model: Model, inputs: Inputs, terminal: Terminal, frozen: bool) -> 
     inputs.check_files()
     if not model.pipeline:
         resolver = Resolver(model, terminal.say)
-        if not resolver.survey(each.records for each in inputs.events() if isinstance(each, Block)):
+        if not resolver.survey(records_in(inputs.events())):
             return False
         resolver.resolve()
     if model.pipeline and model.pipeline.lookahead:
@@ -115,7 +116,7 @@ def _resolve(model: Model, inputs: Inputs, terminal: Terminal, frozen: bool) -> 
 def _extension(name: str, input_format: str | None) -> str:
     """That of the input, with its compression. Scored lines are JSON."""
     path = Path(name)
-    packing = path.suffix if path.suffix in (".gz", ".zst") else ""
+    packing = path.suffix if path.suffix in SUFFIXES else ""
     own = Path(path.stem).suffix if packing else path.suffix
     is_rewritten = input_format and INPUT_FORMATS[input_format].shapes_fields
     return (f".{JSONL.name}" if is_rewritten else own) + packing

@@ -7,6 +7,7 @@ from onad_cli.core.errors import UsageError
 from onad_cli.evaluation.trial import Trial
 from onad_cli.report.tables import console, print_json, table
 from onad_cli.run.inputs import Inputs
+from onad_cli.run.resolver import with_census
 from onad_cli.state.store import read_only_model
 
 _ROWS = {
@@ -55,7 +56,10 @@ def evaluate(
             Trial(name or state or "default", model, windows, frozen, terminal.say)
             for name, model in zip(names, models, strict=True)
         ]
-        for event in inputs.reported_events():
+        census, events = with_census(inputs.reported_events(), inputs.settings)
+        for trial in trials:
+            trial.truth.find_time(census)
+        for event in events:
             for trial in trials:
                 trial.feed(event)
         results = [figures for trial in trials if (figures := trial.figures())]

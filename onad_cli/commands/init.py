@@ -2,7 +2,7 @@ from onad_cli.commands import options
 from onad_cli.commands.options import InputFlags, with_option_groups
 from onad_cli.commands.terminal import Terminal
 from onad_cli.core.errors import UsageError
-from onad_cli.files.journal import Sink
+from onad_cli.files.sink import Sink
 from onad_cli.report.starter import starter_config
 from onad_cli.run.inputs import Inputs
 from onad_cli.run.resolver import Resolver, build_pipeline

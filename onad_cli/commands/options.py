@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from onad_cli.config.load import Request, read_config
+from onad_cli.config.load import Request
 from onad_cli.core.errors import UsageError, suggest
 from onad_cli.formats.registry import INPUT_FORMATS, OUTPUT_FORMATS, Format
 
@@ -108,7 +108,7 @@ class InputFlags:
             flags[name] = [
                 n.strip() for names in flags[name] for n in names.split(",") if n.strip()
             ]
-        return Request(read_config(config) if config else None, flags)
+        return Request.named(config, flags)
 
 
 def with_option_groups(command: Callable[..., Any]) -> Callable[..., Any]:

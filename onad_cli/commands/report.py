@@ -12,7 +12,9 @@ from onad_cli.formats.registry import INPUT_FORMATS
 from onad_cli.report.data import ReportData
 from onad_cli.report.page import render_page
 from onad_cli.report.screen import draw_report
+from onad_cli.run.events import records_in
 from onad_cli.run.inputs import Inputs
+from onad_cli.run.resolver import with_census
 
 
 @with_option_groups
@@ -35,15 +37,17 @@ def report(
     settings = flags.request(config).merged().input
     if settings.format and INPUT_FORMATS[settings.format].shapes_fields:
         settings = replace(settings, format=None)  # once scored, such records are JSON
-    data = ReportData(settings, prefix)
     with Terminal(quiet) as terminal:
         inputs = Inputs(files, settings, terminal)
         inputs.refuse_as_output(output)
-        for records in inputs.records():
+        census, events = with_census(inputs.reported_events(), settings)
+        if not census:
+            terminal.say("no records, so no report")
+            return inputs.bad.status
+        data = ReportData(settings, prefix, census)
+        for records in records_in(events):
             data.add(records)
-    if not data.records:
-        terminal.say("no records, so no report")
-    elif output:
+    if output:
         title = listing((Path(name).name for name in files or ["Anomalies"]), 3)
         replace_file(Path(output), render_page(data, title), new_mode=0o666, durable=False)
     else:

@@ -14,18 +14,20 @@ from onad_cli.commands.options import (
     option,
     with_option_groups,
 )
-from onad_cli.commands.signals import stop_gently_on_signals
+from onad_cli.commands.shutdown import stop_gently_on_signals
 from onad_cli.commands.summary import Summary
 from onad_cli.commands.terminal import Terminal
 from onad_cli.config.values import Span
 from onad_cli.core.errors import UsageError
 from onad_cli.core.limits import WARM_UP
-from onad_cli.files.journal import Sink
+from onad_cli.files.own_files import OwnFiles
+from onad_cli.files.sink import Sink
 from onad_cli.formats.registry import PARQUET
 from onad_cli.run.checkpoints import Checkpoints, Interval
 from onad_cli.run.inputs import Inputs
 from onad_cli.run.loop import Loop
 from onad_cli.run.output import Output, OutputOptions
+from onad_cli.run.saver import Saver
 from onad_cli.state.model import Model
 from onad_cli.state.store import open_model
 
@@ -102,21 +104,23 @@ def run(
     with ExitStack() as stack:
         model, store = open_model(stack, state, request, frozen, settings.wait)
         terminal = stack.enter_context(Terminal(quiet))
+        outputs = [n for n in (settings.output, settings.metrics, model.config.input.rejects) if n]
+        ours = OwnFiles(store.path, outputs) if store and settings.new_only else None
+        files = ours.logs_among(files) if ours and files else files
         inputs = Inputs(files, model.config.input, terminal)
-        inputs.bad.model, tracker = model, None
-        if settings.new_only:
-            from onad_cli.files.rotation import Tracker
-
-            tracker = Tracker(inputs.files, model.cursors, inputs.settings.encoding, terminal.say)
+        inputs.bad.model = model
         sink = inputs.appender(settings.output) or Sink(1, "stdout")
         terminal.shares_screen = sink.is_terminal
         output = stack.enter_context(Output(sink, model, how, terminal.say))
         summary = Summary(model, terminal.is_watched)
-        metrics = partial(settings.write_metrics, model)
-        checkpoints = Checkpoints(model, store, output, inputs.bad.file, tracker, every, metrics)
+        checkpoints = Checkpoints(output, every, partial(settings.write_metrics, model))
         loop = Loop(model, terminal.say, [inputs.bad, output, summary, checkpoints], frozen=frozen)
-        stop_gently_on_signals(inputs.pace)
-        loop.run(inputs.events(loop.prepare, tracker.sources() if tracker else None))
+        saver = Saver(model, store, output, inputs.bad.file, terminal.say) if store else None
+        checkpoints.saver = saver
+        output.require_new_file()
+        sources = saver.follow(inputs.files, ours) if saver and ours else None
+        stop_gently_on_signals(inputs.pace, terminal.say)
+        loop.run(inputs.events(loop.prepare, sources))
     if summary.counts.records and not (summary.has_scores or store):
         warm_up = f"a key's first {WARM_UP} records are its warm-up; --state FILE keeps them"
         untrained = "the model has learned too few records of these keys"

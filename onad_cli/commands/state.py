@@ -7,7 +7,7 @@ import typer
 from onad_cli.commands import options
 from onad_cli.commands.options import InputFlags, option
 from onad_cli.core.errors import OnadError, UsageError, listing, printable, suggest
-from onad_cli.files.journal import Sink
+from onad_cli.files.sink import Sink
 from onad_cli.report.tables import console, figure, print_json, table
 from onad_cli.state import document
 from onad_cli.state.magnifier import from_magnifier, to_magnifier

@@ -7,7 +7,7 @@ import time
 from typing import Any, Self
 
 from onad_cli.core.errors import printable
-from onad_cli.numerics import jit
+from onad_cli.numerics import compiling
 
 _DELAY_SECONDS = 0.5
 
@@ -23,7 +23,7 @@ class Terminal:
         self._records = 0
         self._compiling = threading.Lock()
         if self.is_watched:
-            jit.compile_listeners.append(self._say_compiling)
+            compiling.listeners.append(self._say_compiling)
 
     def __enter__(self) -> Self:
         return self

@@ -22,6 +22,7 @@ from onad_cli.evaluation.threshold import LabelledScores, search_result
 from onad_cli.report.tables import print_json
 from onad_cli.report.threshold_view import show_threshold
 from onad_cli.run.inputs import Inputs
+from onad_cli.run.resolver import with_census
 from onad_cli.state.store import Store, read_only_model
 
 _GOAL = "Objective"
@@ -99,7 +100,10 @@ def threshold(
         terminal = stack.enter_context(Terminal(quiet))
         inputs = Inputs(files, settings, terminal)
         found = LabelledScores(model, prefix + "score", truth, terminal.say)
-        for event in inputs.reported_events(found.prepare):
+        census, events = with_census(inputs.reported_events(found.prepare), settings)
+        if truth:
+            truth.find_time(census)
+        for event in events:
             found.feed(event)
         terminal.close()
         score, label = found.drain()

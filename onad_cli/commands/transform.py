@@ -6,7 +6,7 @@ from onad_cli.commands.options import InputFlags, checked_format, option, with_o
 from onad_cli.commands.terminal import Terminal
 from onad_cli.core.errors import UsageError
 from onad_cli.core.limits import WARM_UP
-from onad_cli.files.journal import Sink
+from onad_cli.files.sink import Sink
 from onad_cli.formats.registry import CSV, JSONL, TSV
 from onad_cli.run.features import FeatureOutput
 from onad_cli.run.inputs import Inputs

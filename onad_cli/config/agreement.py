@@ -1,6 +1,10 @@
-"""What happens when a run brings a config or flags to a state that has its own."""
+"""What happens when a run brings a config or flags to a state that has its own.
 
-from collections.abc import Iterator
+A state holds the settings in force, and the request that it was made with. A later request agrees
+if it asks for either, so a command line keeps working when a release changes what it means.
+"""
+
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import orjson
@@ -8,104 +12,93 @@ from msgspec.structs import replace
 
 from onad_cli.config.load import Request, with_flags
 from onad_cli.config.settings import Config, Input
-from onad_cli.config.values import Options, plain, sparse, validate
+from onad_cli.config.values import plain
 from onad_cli.core.errors import UsageError, listing
 from onad_cli.formats.registry import INPUT_FORMATS
 
-_FIELD_CHOICES = ("group_by", "features", "ignore", "categories", "text")
+FIELD_CHOICES = ("group_by", "features", "ignore", "categories", "text")
 _MODEL_SECTIONS = ("transformers", "detector", "drift")
 # How one file happens to be saved says nothing about the next.
 _FOR_ONE_RUN = ("format", "delimiter", "header", "decimal", "encoding", "strict", "rejects")
 
 
-class Given(Options, frozen=True):
-    """What the user wrote when the model was made, as JSON, without any default.
-
-    A later run agrees if it writes the same, even in a release whose defaults have changed.
-    """
-
-    config: str = "{}"
-    flags: str = "{}"
-
-    @classmethod
-    def of(cls, request: Request) -> "Given":
-        flags = {
-            name: value
-            for name, value in plain(request.merged().input).items()
-            if name in request.flags
-            and (name not in _FOR_ONE_RUN or (name == "format" and _shapes_fields(value)))
-        }
-        return cls(_dumps(sparse(request.config or Config())), _dumps(flags))
-
-    def input(self) -> dict[str, Any]:
-        written: dict[str, Any] = orjson.loads(self.config).get("input", {})
-        return written | dict(orjson.loads(self.flags))
-
-    def lasting(self, config: Config) -> Config:
-        """The config to store: without the flags that were meant for one run."""
-        written, defaults = self.input(), Input()
-        lasting = {name: written.get(name, getattr(defaults, name)) for name in _FOR_ONE_RUN}
-        return replace(config, input=replace(config.input, **lasting))
+def to_remember(request: Request) -> Request:
+    """Without the flags that are meant for one run."""
+    settings = request.merged().input
+    names = [name for name in plain(settings) if name in request.flags and name not in _FOR_ONE_RUN]
+    if (
+        "format" in request.flags
+        and settings.format
+        and INPUT_FORMATS[settings.format].shapes_fields
+    ):
+        names.append("format")
+    flags = {name: plain(getattr(settings, name)) for name in names}
+    return Request(request.config or Config(), flags, request.shipped)
 
 
-def _shapes_fields(format: str | None) -> bool:
-    return bool(format and INPUT_FORMATS[format].shapes_fields)
+def to_store(config: Config, remembered: Request) -> Config:
+    """Without what such flags have set."""
+    return replace(config, input=_taking(config.input, remembered.merged().input, _FOR_ONE_RUN))
 
 
-def _dumps(value: Any) -> str:
-    return orjson.dumps(value).decode()
+def _taking(settings: Input, other: Input, names: Collection[str]) -> Input:
+    return replace(settings, **{name: getattr(other, name) for name in names})
 
 
 def reconcile(
-    stored: Config, given: Given, request: Request, uses_time: bool, uses_label: bool
-) -> tuple[Config, Given]:
-    """The config to run with, and what to remember of the request."""
-    was, was_flags = orjson.loads(given.config), orjson.loads(given.flags)
-    now = sparse(request.config) if request.config else was
-    now_flags = orjson.loads(Given.of(request).flags)
-    fixed = [*_FIELD_CHOICES, *["time", "timezone"] * uses_time, *["label"] * uses_label]
-    resolved, asked = plain(stored), plain(request.merged())
-    differences: list[str] = []
-    for name in fixed:
-        value = now_flags.get(name, now.get("input", {}).get(name))
-        accepted = (
-            was.get("input", {}).get(name),
-            was_flags.get(name, ()),
-            resolved["input"][name],
-        )
-        if value not in accepted:
-            differences += _differences(f"input.{name}", resolved["input"][name], value)
-    for name in _MODEL_SECTIONS:
-        if now.get(name) != was.get(name):
-            differences += _differences(name, resolved[name], asked[name])
-    if differences:
+    stored: Config, first: Request, request: Request, fixed: Collection[str]
+) -> tuple[Config, Request]:
+    """The config to run with, and what to remember. `fixed` input keys have shaped the model."""
+    was = first.config or Config()
+    is_same = not request.config or (request.shipped and request.shipped == first.shipped)
+    now = was if is_same else request.config or was
+    if differences := list(disagreements(stored, first, Request(now, request.flags), fixed)):
         way = "Undo the change, or start a new model with another --state."
         raise UsageError(f"the settings disagree with the state: {listing(differences, 5)}.\n{way}")
-
-    free = {name: None for name in was.get("input", {}) if name not in ("time", "strict")}
-    free |= {"strict": False} | now.get("input", {}) | request.flags
-    free = {name: value for name, value in free.items() if name not in fixed}
-    if "format" in was_flags and not free.get("format"):
-        free["format"] = was_flags["format"]
-    kept = {name: was_flags[name] for name in was_flags.keys() & free.keys() if free[name] is None}
-    config = replace(stored, input=with_flags(stored.input, free | kept))
+    config = replace(
+        stored, input=_free_input(stored.input, first, now.input, request.flags, fixed)
+    )
     if config.input.label in stored.input.features:
         problem = f"the model uses '{config.input.label}' as a feature, so it cannot be the label"
         raise UsageError(f"{problem}: make the model again with --label")
-    if request.config:
-        config = replace(config, limits=request.config.limits)
-        if now.get("threshold") != was.get("threshold"):
-            config = replace(config, threshold=request.config.threshold)
-        # The model settings are remembered as first written, so both spellings stay valid.
-        first = {name: was[name] for name in _MODEL_SECTIONS if name in was}
-        first["input"] = {n: v for n, v in now.get("input", {}).items() if n not in fixed}
-        first["input"] |= {n: v for n, v in was.get("input", {}).items() if n in fixed}
-        rest = {name: now[name] for name in ("threshold", "limits") if name in now}
-        if sparse(validate(first["input"], Input)) != was.get("input", {}) or any(
-            now.get(name) != was.get(name) for name in ("threshold", "limits")
-        ):
-            given = Given(_dumps(first | rest), given.flags)
-    return config, given
+    if is_same:
+        return config, first
+    config = replace(config, limits=now.limits)
+    if plain(now.threshold) != plain(was.threshold):
+        config = replace(config, threshold=now.threshold)
+    # What shaped the model is remembered as first written, so that both spellings stay valid.
+    written = replace(
+        was, input=_taking(now.input, was.input, fixed), threshold=now.threshold, limits=now.limits
+    )
+    shipped = request.shipped or (first.shipped if plain(written) == plain(was) else None)
+    return config, Request(written, first.flags, shipped)
+
+
+def disagreements(
+    stored: Config, first: Request, request: Request, fixed: Collection[str]
+) -> Iterator[str]:
+    """Each setting that shaped the model, and is now neither as in force nor as first asked."""
+    in_force, asked = plain(stored), plain(request.merged())
+    earlier = [plain(first.config or Config()), plain(first.merged())]
+    for name in fixed:
+        if all(asked["input"][name] != each["input"][name] for each in earlier):
+            yield from _differences(f"input.{name}", in_force["input"][name], asked["input"][name])
+    for name in _MODEL_SECTIONS:
+        if asked[name] != earlier[0][name]:
+            yield from _differences(name, in_force[name], asked[name])
+
+
+def _free_input(
+    stored: Input, first: Request, now: Input, flags: dict[str, Any], fixed: Collection[str]
+) -> Input:
+    """The stored settings, under what the config says or no longer says, under the flags."""
+    defaults, was, settings = plain(Input()), plain((first.config or Config()).input), {}
+    for name, value in plain(now).items():
+        if value != defaults[name] and not (name in first.flags and value == was[name]):
+            settings[name] = value
+        elif value != was[name] and name != "time":
+            settings[name] = first.flags.get(name, value)
+    return with_flags(stored, {n: v for n, v in (settings | flags).items() if n not in fixed})
 
 
 def _differences(path: str, stored: Any, asked: Any) -> Iterator[str]:
@@ -125,5 +118,5 @@ def _short(value: Any) -> str:
     if isinstance(value, list):
         return f"[{listing(map(_short, value), 8)}]" if value else "none"
     if isinstance(value, dict):
-        return next(iter(value)) if len(value) == 1 else _dumps(value)
+        return next(iter(value)) if len(value) == 1 else orjson.dumps(value).decode()
     return "not set" if value is None else str(value)

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from onad_cli.config.settings import Config, Input
 from onad_cli.config.values import InvalidError, plain, validate
 from onad_cli.config.yaml_text import Lines, YamlError, load_yaml
@@ -29,10 +31,14 @@ def shipped_configs() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
+def _is_shipped(name: str) -> bool:
+    return not Path(name).exists() or Path(name).is_dir()
+
+
 def read_config(name: str) -> Config:
     """Load a file, or a shipped config by its name."""
     path = Path(name)
-    if not path.exists() or path.is_dir():
+    if _is_shipped(name):
         shipped = shipped_configs()
         if name not in shipped:
             raise UsageError(f"no config file '{name}' {suggest(name, shipped, 'shipped configs')}")
@@ -83,10 +89,16 @@ class Request:
 
     config: Config | None = None
     flags: dict[str, Any] = field(default_factory=dict)
+    shipped: str | None = None
+    """The config's name, if it is a shipped one."""
+
+    @classmethod
+    def named(cls, name: str | None, flags: dict[str, Any]) -> "Request":
+        if not name:
+            return cls(None, flags)
+        return cls(read_config(name), flags, name if _is_shipped(name) else None)
 
     def merged(self) -> Config:
-        from msgspec.structs import replace
-
         config = self.config or Config()
         return replace(config, input=with_flags(config.input, self.flags))
 

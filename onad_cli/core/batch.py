@@ -42,6 +42,8 @@ class Batch:
     """Where each row's key keeps its state."""
     active: Flags
     """False for a row that a stage has set aside: it is neither scored nor learned."""
+    learn: Flags
+    """False for a row that is scored, but teaches no stage, nor the warm-up or the drift test."""
     texts: dict[str, Text] = field(default_factory=dict)
     tokens: dict[str, Words] = field(default_factory=dict)
     keys: tuple[Text, ...] = ()
@@ -56,11 +58,15 @@ class Batch:
     @classmethod
     def of(cls, values: Floats) -> "Batch":
         rows = len(values)
-        nothing = np.full(rows, np.nan)
-        return cls(values, nothing, nothing, np.zeros(rows, np.int64), np.ones(rows, np.bool_))
+        nothing, all_rows = np.full(rows, np.nan), np.ones(rows, np.bool_)
+        return cls(values, nothing, nothing, np.zeros(rows, np.int64), all_rows, all_rows)
 
     def __len__(self) -> int:
         return len(self.slot)
+
+    @property
+    def teaches(self) -> Flags:
+        return self.learn if self.learn is self.active else self.learn & self.active
 
     def take(self, rows: Selection) -> "Batch":
         def part(array: Array | None) -> Array | None:
@@ -72,6 +78,7 @@ class Batch:
             self.label[rows],
             self.slot[rows],
             self.active[rows],
+            self.learn[rows],
             {name: text.take(rows) for name, text in self.texts.items()},
             {name: words.take(rows) for name, words in self.tokens.items()},
             tuple(key.take(rows) for key in self.keys),

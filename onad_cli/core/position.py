@@ -16,6 +16,7 @@ class Position:
     tail: bytes = b""
     columns: tuple[str, ...] = ()
     """The CSV header in force."""
+    format: str = ""
 
     def after(self, data: bytes, size: int, line: int) -> "Position":
         """The position once `data[:size]` is passed, which is the start of `line`."""

@@ -136,3 +136,12 @@ def key_hashes(fields: tuple[Text, ...]) -> Ints:
     for text in fields:
         text.hashes(hashes)
     return hashes
+
+
+def number_text(numbers: Floats) -> Text:
+    """Such that `1.0` is `1`, and a missing number is empty."""
+    text = float_text(numbers + 0.0)
+    is_whole = (text.data[text.end - 2] == ord(".")) & (text.data[text.end - 1] == ord("0"))
+    return Text(
+        text.data, text.start, np.where(np.isfinite(numbers), text.end - 2 * is_whole, text.start)
+    )

@@ -1,18 +1,20 @@
 import math
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+from msgspec.structs import replace
 
 from onad_cli.config.registry import DetectorChoice, TransformerChoice
 from onad_cli.config.values import Names, Options, Value, doc, plain, sparse, validate
-from onad_cli.core.batch import Batch, numeric
+from onad_cli.core.batch import Batch, Column, numeric
 from onad_cli.numerics import lanes
 from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.numerics.jit import kernel
 from onad_cli.stages.chain import Chain, Surprised
 from onad_cli.stages.detector import Attribution, Detection, Detector, shares
-from onad_cli.stages.stage import Mode, StageOptions, TrainingSet
+from onad_cli.stages.stage import Context, Mode, StageOptions, TrainingSet
 
 _THREADED_ROWS = 500
 _DOUBT = 4.0
@@ -64,6 +66,14 @@ def _combine(surprise: Floats, weights: Floats, takes_max: bool, out: Floats) ->
         out[row] = (highest if takes_max else total / weight) if weight else math.nan
 
 
+def _chains(options: Any, columns: Sequence[Column], context: Context) -> Iterator[Chain]:
+    for member in options.members:
+        own, stages = member.options, list(member.options.transformers)
+        if names := own.columns or options.columns:
+            stages.insert(0, TransformerChoice.parse({"select": {"columns": list(names)}}))
+        yield Chain(stages, own.detector, columns, context)
+
+
 class Ensemble(Detector):
     """Several detectors, each with its own columns and transformers if wanted, on one scale.
 
@@ -86,14 +96,22 @@ class Ensemble(Detector):
     takes = ("number", "category", "text", "tokens")
     fenced, explains = False, True
 
+    @classmethod
+    def resolve(cls, choice: Any, columns: Sequence[Column], context: Context) -> Any:
+        """A member that is `auto` is stored as what it chose."""
+        if not any(m.options.detector.name in ("auto", cls.name) for m in choice.options.members):
+            return choice
+        members = [
+            Member(replace(member.options, detector=chain.detector_choice))
+            for member, chain in zip(
+                choice.options.members, _chains(choice.options, columns, context), strict=True
+            )
+        ]
+        return DetectorChoice(cls, replace(choice.options, members=tuple(members)))
+
     def setup(self) -> None:
-        self.members: list[Chain] = []
-        for number, member in enumerate(self.options.members, 1):
-            own, stages = member.options, list(member.options.transformers)
-            if names := own.columns or self.options.columns:
-                stages.insert(0, TransformerChoice.parse({"select": {"columns": list(names)}}))
-            chain = Chain(stages, own.detector, self.inputs, self.context)
-            self.members.append(self.adopt(str(number), chain))
+        chains = _chains(self.options, self.inputs, self.context)
+        self.members = [self.adopt(str(number), chain) for number, chain in enumerate(chains, 1)]
         self._weights = np.array([member.options.weight for member in self.options.members])
         has_floors = any(chain.detector.calibrated_share < 1 for chain in self.members)
         if has_floors and self.options.combine == "max":

@@ -120,7 +120,7 @@ class Pipeline(Keyed):
         if not self._warms_up:
             return batch.active
         age = self.warm_up.admit(batch)
-        complete, step = batch.slot[age == WARM_UP - 1], self.batch_rows // WARM_UP
+        complete, step = batch.slot[(age == WARM_UP - 1) & batch.learn], self.batch_rows // WARM_UP
         for first in range(0, len(complete), step):
             slots = complete[first : first + step]
             held = [self.warm_up.release(slots)]
@@ -134,7 +134,7 @@ class Pipeline(Keyed):
         self.chain.rewind(training.slots)
         seen = np.zeros_like(unsettled)
         for batch in training.batches():
-            settled = count_up(seen, batch.slot, batch.active) >= unsettled[batch.slot]
+            settled = count_up(seen, batch.slot, batch.learn) >= unsettled[batch.slot]
             mode = replace(training.mode, settled=settled)
             calibrated = self.chain.detect(batch, mode)
             nothing = np.zeros(len(batch), np.bool_)
@@ -182,7 +182,7 @@ class Pipeline(Keyed):
         """Train a new pipeline on a whole data set, which `batches` can read again and again."""
         for batch in batches():
             for _, segment in self.keys.segments(batch, admit=True):
-                count_up(self.warm_up.records, segment.slot, segment.active)
+                count_up(self.warm_up.records, segment.slot, segment.learn)
             if self.keys.take_evictions():
                 way = "raise limits.keys or limits.memory"
                 raise UsageError(f"more keys than the limit of {self.keys.most:,}: {way}")

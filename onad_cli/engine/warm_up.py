@@ -21,19 +21,21 @@ class WarmUp(Keyed):
         self._matrices = ["values", "time", "label", *(["ahead"] if looks_ahead else [])]
         self.keep(records=counts())
         self._held = self.adopt("held", Keyed())
-        self._held.keep(values=floats(WARM_UP, width), texts=strings(WARM_UP, len(self._texts)))
+        self._held.keep(
+            values=floats(WARM_UP, width, gaps=True), texts=strings(WARM_UP, len(self._texts))
+        )
         self._held.keep(time=floats(WARM_UP, fill=math.nan), label=floats(WARM_UP, fill=math.nan))
         if looks_ahead:
-            self._held.keep(ahead=floats(WARM_UP, 2 * width))
+            self._held.keep(ahead=floats(WARM_UP, 2 * width, gaps=True))
 
     @property
     def records(self) -> Ints:
         return self.arrays["records"]
 
     def admit(self, batch: Batch) -> Ints:
-        """Count the rows and hold the early ones. Returns how many records came before each."""
-        age = count_up(self.records, batch.slot, batch.active)
-        if len(early := np.flatnonzero(age < WARM_UP)):
+        """Count the rows to learn, and hold the early ones. Returns how many came before each."""
+        age = count_up(self.records, batch.slot, batch.learn)
+        if len(early := np.flatnonzero((age < WARM_UP) & batch.learn)):
             place, held = (batch.slot[early], age[early]), self._held.arrays
             for name in self._matrices:
                 held[name][place] = getattr(batch, name)[early]
@@ -53,5 +55,6 @@ class WarmUp(Keyed):
             ahead=held.get("ahead"),
             slot=slots.repeat(WARM_UP),
             active=np.ones(rows, np.bool_),
+            learn=np.ones(rows, np.bool_),
             texts={name: Text.of(held["texts"][:, at]) for at, name in enumerate(self._texts)},
         )

@@ -1,6 +1,5 @@
 """The truth about each record: from a label field, or from a file of time windows."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,10 +11,8 @@ from onad_cli.config.settings import Input
 from onad_cli.core.errors import UsageError
 from onad_cli.core.limits import WARM_UP
 from onad_cli.core.names import find_field
-from onad_cli.core.text import key_hashes
 from onad_cli.fields.census import Census
-from onad_cli.fields.decoder import read_labels, read_times, time_problems
-from onad_cli.fields.resolve import likely_time, missing_field
+from onad_cli.fields.roles import keys_of, labels_of, likely_time, missing_field, times_of
 from onad_cli.files.source import Source
 from onad_cli.formats.columnar import object_records
 from onad_cli.formats.records import Records
@@ -23,19 +20,9 @@ from onad_cli.numerics.arrays import Flags, Floats, Ints
 from onad_cli.run.reader import Opened, Reader
 
 
-def _field(name: str, records: Records) -> str:
-    return find_field(name, records.fields) or name
-
-
-def keys_of(records: Records, group_by: Sequence[str]) -> Ints:
-    if not group_by:
-        return np.zeros(len(records), np.int64)
-    return key_hashes(tuple(records.text(_field(name, records)) for name in group_by))
-
-
-def _strict_times(records: Records, name: str, settings: Input) -> Floats:
-    times, status = read_times(records, name, settings)
-    for problem in time_problems(records, name, status):
+def _strict_times(records: Records, settings: Input) -> Floats:
+    times, problems = times_of(records, settings)
+    for problem in problems:
         if problem.is_ambiguous or problem.count == len(records):
             raise UsageError(str(problem))
     return times
@@ -58,7 +45,7 @@ class Windows:
                 raise UsageError(f"{path}: each row must have a start and an end")
             named = [find_field(name, records.fields) for name in ("start", "end")]
             names = [name for name in named if name] if all(named) else records.fields[:2]
-            start, end = (_strict_times(records, name, settings) for name in names)
+            start, end = (_strict_times(records, replace(settings, time=name)) for name in names)
             if not (start <= end).all():
                 line = records.lines[np.argmin(start <= end)]
                 raise UsageError(f"{path}, line {line}: expected a start, and an end after it")
@@ -98,19 +85,16 @@ class Truth:
         self._windows = Windows.read(windows, settings) if windows else None
         self._fields: dict[str, None] = {}
 
-    def times(self, records: Records) -> Floats:
-        if not self._settings.time and not self._fields and len(records):
-            census = Census(self._settings)
-            census.add(records.split(WARM_UP)[0] if len(records) > WARM_UP else records)
+    def find_time(self, census: Census | None) -> None:
+        if census and not self._settings.time:
             self._settings = replace(self._settings, time=likely_time(census))
-        if self._settings.time:
-            name = _field(self._settings.time, records)
-            if self._windows:
-                return _strict_times(records, name, self._settings)
-            return read_times(records, name, self._settings)[0]
-        if self._windows and len(records):
+
+    def times(self, records: Records) -> Floats:
+        if not self._windows:
+            return times_of(records, self._settings)[0]
+        if not self._settings.time:
             raise UsageError("--windows needs each record's time: name the field with --time")
-        return np.full(len(records), np.nan)
+        return _strict_times(records, self._settings)
 
     def labels(self, records: Records) -> Floats:
         """1, 0, or NaN for a record with no label."""
@@ -119,8 +103,7 @@ class Truth:
             inside = self._windows.contain(times, keys_of(records, self._windows.group_by))
             labels = np.where(np.isnan(times), np.nan, inside)
         else:
-            name = _field(self._settings.label or "", records)
-            labels, problems = read_labels(records, name, self._settings.positive)
+            labels, problems = labels_of(records, self._settings)
             if problems:
                 raise UsageError(str(problems[0]))
             if len(odd := np.flatnonzero((labels * (labels - 1) != 0) & ~np.isnan(labels))):

@@ -1,7 +1,7 @@
 """Quality figures of scores and decisions against labels."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -69,7 +69,8 @@ class Ranking(NamedTuple):
     """The scores of anomalies in rising order, and those of normal records in rising runs."""
 
     anomalies: Floats
-    normals: list[Floats]
+    normals: Iterable[Floats]
+    """It is read again and again."""
 
     @classmethod
     def of(cls, scores: Floats, truth: Flags) -> "Ranking":

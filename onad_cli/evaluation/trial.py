@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from onad_cli.core.errors import Notify
-from onad_cli.evaluation.labels import Truth, keys_of
+from onad_cli.evaluation.labels import Truth
 from onad_cli.evaluation.metrics import Confusion, Ranking, incident_figures
+from onad_cli.fields.roles import keys_of
 from onad_cli.numerics.arrays import Array
 from onad_cli.numerics.jit import Kernel
 from onad_cli.run.events import Collector, Event
@@ -18,7 +19,7 @@ from onad_cli.state.model import Model
 class Trial:
     def __init__(self, name: str, model: Model, windows: str | None, frozen: bool, notify: Notify):
         self._name, self._model = name, model
-        self._truth = Truth(model.config.input, windows)
+        self.truth = Truth(model.config.input, windows)
         self._scored = Collector()
         self._loop = Loop(model, notify, [self._scored], frozen=frozen)
         self._parts: list[tuple[Array, ...]] = []
@@ -31,11 +32,11 @@ class Trial:
         for records, results in self._scored.drain():
             if len(records):
                 times, keys = (
-                    self._truth.times(records),
+                    self.truth.times(records),
                     keys_of(records, self._model.config.input.group_by),
                 )
                 decisions = (results.score, results.anomaly, results.alert)
-                self._parts.append((self._truth.labels(records), *decisions, keys, times))
+                self._parts.append((self.truth.labels(records), *decisions, keys, times))
 
     def figures(self) -> dict[str, Any] | None:
         """Over the labelled records that were scored; None if there were no records at all."""
@@ -44,7 +45,7 @@ class Trial:
         columns = [np.concatenate(column) for column in zip(*self._parts, strict=True)]
         usable = ~(np.isnan(columns[0]) | np.isnan(columns[1]))
         label, score, anomaly, alert, keys, times = (column[usable] for column in columns)
-        self._truth.check_classes(label)
+        self.truth.check_classes(label)
         truth = label == 1
         ranking = Ranking.of(score, truth)
         return {

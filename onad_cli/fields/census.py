@@ -8,7 +8,9 @@ import numpy as np
 from onad_cli.config.settings import Input
 from onad_cli.core.errors import OnadError
 from onad_cli.core.limits import COLUMNS, WARM_UP
-from onad_cli.fields.decoder import Problem, time_problems
+from onad_cli.core.names import folded
+from onad_cli.fields.spelling import Spellings, respelt
+from onad_cli.fields.values import Problem, time_problems
 from onad_cli.formats.numbers import AMBIGUOUS, MISSING, UNREADABLE
 from onad_cli.formats.records import Records
 from onad_cli.formats.times import TIME, parse_times
@@ -57,7 +59,8 @@ class Census:
 
     def add(self, records: Records) -> None:
         self.has_fixed_fields |= records.has_fixed_fields
-        names = list(dict.fromkeys(records.fields))
+        spellings = self._spellings(records)
+        records, names = respelt(records, spellings), list(spellings)
         if len(self.fields.keys() | names) > COLUMNS:
             raise OnadError(f"{records.source}: more fields than the limit of {COLUMNS:,}")
         values, status = records.numbers(names)
@@ -65,6 +68,17 @@ class Census:
             tally = self.fields.setdefault(name, Tally())
             self._count(tally, records, name, values[:, column], status[:, column])
         self.records += len(records)
+
+    def _spellings(self, records: Records) -> Spellings:
+        """Names that differ only in letter case are one field, unless some record has both."""
+        first = {folded(name): name for name in reversed(self.fields)}
+        spellings: Spellings = {}
+        for own in dict.fromkeys(records.fields):
+            name = first.setdefault(folded(own), own)
+            if own != name and (own in self.fields or _occur_together(records, name, own)):
+                name = own
+            spellings.setdefault(name, []).append(own)
+        return spellings
 
     def _count(
         self, tally: Tally, records: Records, name: str, values: Floats, status: Bytes
@@ -92,3 +106,9 @@ class Census:
         by_row[rows] = kinds
         problems = time_problems(records, name, by_row)
         tally.time_problem = tally.time_problem or (problems[-1] if problems else None)
+
+
+def _occur_together(records: Records, first: str, second: str) -> bool:
+    if records.has_fixed_fields:
+        return first in records.fields
+    return bool((records.numbers([first, second])[1] != MISSING).all(axis=1).any())

@@ -10,17 +10,18 @@ from onad_cli.config.registry import Choice
 from onad_cli.config.settings import Config, Input
 from onad_cli.config.values import Names, Options, Value
 from onad_cli.core.batch import Kind
-from onad_cli.core.errors import UsageError, listing, nearest, suggest
+from onad_cli.core.errors import UsageError, listing, nearest
 from onad_cli.core.names import find_field, is_glob, matching
 from onad_cli.fields import field_names
 from onad_cli.fields.census import Census, Tally
+from onad_cli.fields.roles import missing_field, with_roles
 from onad_cli.stages.chain import build_transformers
 from onad_cli.stages.columns import context_of, input_columns
 
 
 def resolve(config: Config, census: Census, scores: bool = True) -> Config:
     """A config that names every field. Without `scores`, the detector need not fit the columns."""
-    settings = _with_roles(config.input, census)
+    settings = with_roles(config.input, census)
     named = _named_by_stages([*config.transformers, config.detector], census)
     kinds = _feature_kinds(settings, census, named)
     settings = _with_features(settings, kinds)
@@ -55,42 +56,6 @@ def _with_features(settings: Input, kinds: dict[str, Kind]) -> Input:
         categories=Names(name for name in kinds if kinds[name] == "category"),
         text=Names(name for name in kinds if kinds[name] == "text"),
     )
-
-
-def missing_field(name: str, role: str, fields: list[str]) -> UsageError:
-    return UsageError(
-        f"{role} '{name}' is not in the input {suggest(name, fields, 'fields found')}"
-    )
-
-
-def _with_roles(settings: Input, census: Census) -> Input:
-    fields = list(census.fields)
-
-    def found(name: str, role: str) -> str:
-        if (actual := find_field(name, fields)) is None:
-            raise missing_field(name, role, fields)
-        return actual
-
-    time = found(settings.time, "time field") if settings.time else likely_time(census)
-    tally = census.fields[time] if time and settings.time else Tally()
-    if (problem := tally.time_problem) and (
-        problem.is_ambiguous or not tally.times + tally.numbers
-    ):
-        raise UsageError(str(problem))
-    # Labels are often absent from the records that a model is later run on.
-    label = settings.label and (find_field(settings.label, fields) or settings.label)
-    group_by = Names(found(name, "group_by field") for name in settings.group_by)
-    return replace(settings, time=time, label=label, group_by=group_by)
-
-
-def likely_time(census: Census) -> str | None:
-    def likelihood(name: str) -> int:
-        content = census.fields[name].content
-        is_named = field_names.is_time(name) and content in ("time", "number")
-        return 2 * (content == "time") + is_named
-
-    best = max(census.fields, key=likelihood, default=None)
-    return best if best and likelihood(best) else None
 
 
 def _choices_within(value: Any) -> Iterator[Choice]:

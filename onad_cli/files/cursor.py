@@ -1,11 +1,13 @@
 """How far a file was read, and how to know it again under any name."""
 
 import hashlib
+from typing import Annotated, Any, Literal
 
 import msgspec
 
-from onad_cli.core.position import FINGERPRINT_BYTES, Position
-from onad_cli.files.source import Source
+from onad_cli.core.position import Position
+
+Offset = Annotated[int, msgspec.Meta(ge=0, le=1 << 62)]
 
 
 def digest(data: bytes) -> str:
@@ -13,47 +15,48 @@ def digest(data: bytes) -> str:
 
 
 class Cursor(
-    msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=True, omit_defaults=True
+    msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True
 ):
     log: str
     """The path that the run was given: this file's, or the one that it was rotated from."""
     path: str
-    offset: int
-    line: int
+    offset: Offset
+    line: Annotated[int, msgspec.Meta(ge=1, le=1 << 62)]
+    head_size: Offset
     head: str
     tail: str
-    """Digests of the first bytes, and of those before the offset. Inodes are reused; these not."""
+    """Digests of the file's first bytes, and of those before the offset."""
     columns: tuple[str, ...] = ()
-    is_backlog: bool = False
-    """It had been rotated before the first run, and is never read."""
+    format: str = ""
+    skipped: Literal["", "backlog", "copy"] = ""
+    """Why the file is never read. The offset then only serves to know it again."""
     finished: str = ""
     """For a rotated file that was read to its end: its size and time then."""
-
-    def __post_init__(self) -> None:
-        if not (0 <= self.offset < 1 << 62 and 0 < self.line < 1 << 62):
-            raise ValueError("a cursor is out of range")
+    inode: str = ""
+    modified: int = 0
+    """In nanoseconds. This and the inode only speak where the content says too little."""
+    was_idle: bool = False
+    """The file had not changed since the run before."""
+    copied: int = 0
+    """When a copy of the live log was made, as copytruncate makes one."""
+    folders: tuple[str, ...] = ()
+    """Where else the log's rotated files are kept."""
 
     @classmethod
-    def at(cls, position: Position, log: str, path: str, **more: bool | str) -> "Cursor":
+    def at(cls, position: Position, log: str, path: str, **more: Any) -> "Cursor":
         return cls(
             log=log,
             path=path,
             offset=position.offset,
             line=position.line,
+            head_size=len(position.head),
             head=digest(position.head),
             tail=digest(position.tail),
             columns=position.columns,
-            **more,  # type: ignore[arg-type]
+            format=position.format,
+            **more,
         )
 
-    def locate(self, source: Source, head: bytes, stamp: str) -> Position | None:
-        """This place in a file that starts with `head`, if it is the same file."""
-        length = min(self.offset, FINGERPRINT_BYTES)
-        if digest(head[:length]) != self.head:
-            return None
-        tail = b""
-        if stamp != self.finished:
-            source.seek(self.offset - length)
-            if digest(tail := source.read_exactly(length)) != self.tail:
-                return None
-        return Position(source.name, self.offset, self.line, head[:length], tail, self.columns)
+    @property
+    def is_live(self) -> bool:
+        return self.path == self.log

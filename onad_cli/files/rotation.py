@@ -1,250 +1,290 @@
-"""`--new-only`: which parts of which files are new, whatever rotation has done to them."""
+"""`--new-only`: which parts of which files are new, whatever rotation has done to them.
 
-import os
-import re
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+1. A file is known by its content, and is read on from the cursor that fits it.
+2. A file that only repeats the start of another of its log is a copy, and is not read.
+3. Any other file of the log is new, unless it was rotated before the log was first followed.
+4. A cursor that fits no file is looked for nearby. If it is not found, a notice says so.
+
+Names say where to look, and inodes settle what a few bytes cannot.
+"""
+
+import contextlib
+import resource
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from msgspec.structs import replace
-
-from onad_cli.core.errors import OnadError, UsageError
-from onad_cli.core.position import FINGERPRINT_BYTES, Position
+from onad_cli.core.errors import OnadError
+from onad_cli.files.compression import MAGIC_BYTES
 from onad_cli.files.cursor import Cursor
-from onad_cli.files.source import Resume, Source
+from onad_cli.files.log_file import LogFile
+from onad_cli.files.log_listing import Listing, Log, files_near
+from onad_cli.files.log_names import oldest_first, origins, unpacked
+from onad_cli.files.own_files import OwnFiles
 
-_PACKED = r"(\.gz|\.zst)?"
-_NUMBER_OR_DATE = r"[-._](\d[-\d._T]*?|old)"
-_CLOSED_AFTER_SECONDS = 3600
 _MOST_ATTEMPTS = 20
+_SECOND = 10**9
+# copytruncate truncates as soon as it has copied; a copy of a log that is written on for longer
+# than this is only a copy.
+_COPYING_TIME = 600 * _SECOND
 
 
 @dataclass
-class _File:
-    log: str
-    path: str
-    source: Source
-    head: bytes
-    position: Position
-    cursor: Cursor | None = None
-    is_backlog: bool = False
+class Family:
+    log: Log
+    files: list[LogFile] = field(default_factory=list)
+    homeless: list[Cursor] = field(default_factory=list)
+    """Cursors that fit no file."""
 
     @property
-    def is_rotated(self) -> bool:
-        return self.path != self.log
+    def live(self) -> LogFile | None:
+        return next((file for file in self.files if file.is_live), None)
 
-    @property
-    def stamp(self) -> str:
-        return f"{self.source.status.st_size} bytes at {self.source.status.st_mtime_ns}"
-
-    @property
-    def is_finished(self) -> bool:
-        return self.is_backlog or bool(self.cursor and self.cursor.finished == self.stamp)
+    def unknown(self) -> list[LogFile]:
+        return [file for file in self.files if not (file.cursor or file.skipped)]
 
 
-def _rotated_from(log: str, name: str) -> bool:
-    """`app.log.1`, `app.log.2.gz`, `app.log-20270101` and `app.1.log` all come from `app.log`."""
-    whole = Path(log)
-    stem, suffix = re.escape(whole.stem), re.escape(whole.suffix)
-    # A plain `app-2.log` is more likely another log than a rotation.
-    inside = r"(\.\d+|[-._]\d{4}-?\d\d-?\d\d[-\d._T]*?)"
-    pattern = f"{stem}({suffix}{_NUMBER_OR_DATE}|{inside}{suffix}|{suffix}){_PACKED}"
-    return name != whole.name and re.fullmatch(pattern, name) is not None
-
-
-def _age_order(file: _File) -> tuple[bool, int, float, str]:
-    """Oldest first: by descending generation number, else by time."""
-    rest = Path(file.path).name.removeprefix(Path(file.log).stem)
-    number = re.search(rf"\.(\d{{1,4}})({re.escape(Path(file.log).suffix)})?{_PACKED}$", rest)
-    generation = -int(number[1]) if number else 0
-    return not file.is_rotated, generation, file.source.status.st_mtime_ns, file.path
-
-
-def _families(logs: Sequence[str]) -> dict[str, tuple[str, int]]:
-    """Each file to consider, with its log and its inode."""
-    listings = {folder: os.listdir(folder) for folder in {Path(log).parent for log in logs}}
-    found: dict[str, str] = {}
-    for log in sorted(logs, key=len):
-        if found.setdefault(log, log) == log:
-            folder, stem = Path(log).parent, Path(log).stem
-            names = (n for n in listings[folder] if n.startswith(stem) and _rotated_from(log, n))
-            found |= {str(folder / name): log for name in names}
-    result = {}
-    for path, log in found.items():
-        # While a file is being compressed, the plain one is the whole one.
-        is_twin = path.endswith((".gz", ".zst")) and path.rsplit(".", 1)[0] in found
-        if not is_twin and Path(path).is_file():
-            result[path] = log, Path(path).stat().st_ino
-    return result
-
-
-class Tracker:
-    """Opens the files, each set to resume at its cursor, and follows their progress."""
+class Survey:
+    """One consistent view of the files, each with the place where its new lines begin."""
 
     def __init__(
         self,
-        paths: Sequence[str],
+        names: Sequence[str],
         cursors: Sequence[Cursor],
         encoding: str | None,
-        notify: Callable[[str], None],
+        ours: OwnFiles,
     ) -> None:
-        names = {os.path.abspath(path): path for path in paths}
-        self._encoding = encoding
-        self._files = self._open(list(names), encoding)
-        order = {log: place for place, log in enumerate(names)}
-        self._files.sort(key=lambda file: (order[file.log], _age_order(file)))
-        known_logs = {cursor.log for cursor in cursors}
-        for log, name in names.items():
-            if Path(log).exists() and not Path(log).is_file():
-                raise UsageError(f"--new-only reads regular files, and {name} is not one")
-            if log not in known_logs and not Path(log).exists():
-                raise OnadError(f"cannot read {name}: No such file or directory")
-        self._elsewhere = self._match(cursors, set(names), notify)
-        for file in self._files:
-            if not file.cursor and file.is_rotated and file.log not in known_logs:
-                file.is_backlog = file.path not in names
-                if file.is_backlog:
-                    file.position = file.position.after(file.head, len(file.head), 1)
-        self._skip_copies_in_progress()
-        self._by_name = {file.source.name: file for file in self._files}
-
-    @staticmethod
-    def _open(logs: list[str], encoding: str | None) -> list[_File]:
-        """One consistent view: try again if a rotation happens meanwhile."""
+        self._encoding, self._ours = encoding, ours
+        self._strays: dict[str, str] = {}
+        self.families: list[Family] = []
         for _ in range(_MOST_ATTEMPTS):
-            files: list[_File] = []
-            try:
-                families = _families(logs)
-                _allow_open_files(len(families))
-                for path, (log, _) in families.items():
-                    source = Source(path, encoding)
-                    if source.magic == b"PAR1":
-                        raise UsageError(f"--new-only reads text, and {path} is Parquet")
-                    head = source.read_exactly(FINGERPRINT_BYTES)
-                    files.append(_File(log, path, source, head, Position(path)))
-                opened = {file.path: (file.log, file.source.status.st_ino) for file in files}
-                if opened == _families(logs):
-                    return files
-            except FileNotFoundError:
-                if missing := [log for log in logs if not Path(log).parent.is_dir()]:
-                    raise OnadError(
-                        f"cannot read {missing[0]}: No such file or directory"
-                    ) from None
-            for file in files:
-                file.source.close()
+            with contextlib.suppress(FileNotFoundError):
+                strays = dict(self._strays)
+                self.listing = Listing(names, cursors, strays)
+                self._look()
+                if strays == self._strays and self._is_current(Listing(names, cursors, strays)):
+                    return
+            for family in self.families:
+                for file in family.files:
+                    file.source.close()
         raise OnadError("the input files keep being renamed: try again")
 
-    def _match(
-        self, cursors: Sequence[Cursor], logs: set[str], notify: Callable[[str], None]
-    ) -> list[Cursor]:
-        """Give each cursor to its file. Returns those of logs that this run was not given."""
-        elsewhere = []
-        for cursor in sorted(cursors, key=lambda cursor: -cursor.offset):
-            # Equal content is not proof between logs: another may start with the same lines.
-            has_moved = cursor.log not in logs and not Path(cursor.log).exists()
-            candidates = [
-                file
-                for file in self._files
-                if not file.cursor and (file.log == cursor.log or (has_moved and cursor.offset))
-            ]
-            for file in sorted(candidates, key=lambda file: file.path != cursor.path):
-                if not cursor.offset and file.path != cursor.path:
-                    continue
-                if position := cursor.locate(file.source, file.head, file.stamp):
-                    file.cursor, file.position, file.is_backlog = (
-                        cursor,
-                        position,
-                        cursor.is_backlog,
-                    )
-                    break
+    def _look(self) -> None:
+        self.notices: list[str] = []
+        self.by_old_path: dict[str, LogFile] = {}
+        self._inodes = self.listing.files()
+        _allow_open_files(len(self._inodes))
+        self.families = [Family(log) for log in self.listing.logs.values()]
+        for family in self.families:
+            self._open(family)
+            _leave_out_half_packed(family)
+            self._match(family)
+        for family in self.families:
+            if family.log.path not in self.listing.named:
+                self._follow_move(family)
+        for family in self.families:
+            self._skip_copies(family)
+            self._skip_backlog(family)
+            for cursor in family.homeless:
+                self._account_for(family, cursor)
+            self._look_below(family)
+            self._order(family)
+
+    def _is_current(self, again: Listing) -> bool:
+        files = [file for family in self.families for file in family.files]
+        return again.files() == self._inodes and not any(
+            file.source.status.st_ino != self._inodes[file.path] or file.source.is_truncated()
+            for file in files
+        )
+
+    def _open(self, family: Family) -> None:
+        """The live file first: if it has just been truncated, its copy is then whole."""
+        log, live_cursor = family.log, family.log.live_cursor
+        for path in sorted(log.paths, key=lambda path: path != log.path):
+            if path in self._ours:
+                continue
+            try:
+                family.files.append(LogFile(log.path, path, self._encoding))
+            except PermissionError as error:
+                if path in self.listing.named:
+                    raise
+                if live_cursor and Path(path).stat().st_mtime_ns > live_cursor.modified:
+                    self.notices.append(f"cannot read {path}: {error.strerror}")
+
+    def _match(self, family: Family) -> None:
+        """Rule 1. The furthest cursors choose first, and those of skipped files last."""
+        untouched = {(file.inode, file.stamp): file for file in family.files}
+        waiting = []
+        for cursor in family.log.cursors:
+            file = untouched.get((cursor.inode, cursor.finished))
+            if file and not file.cursor and cursor.skipped != "copy":
+                self._give(cursor, file)
             else:
-                if cursor.log not in logs:
-                    elsewhere += [cursor] if not has_moved else []
-                elif not (cursor.finished or cursor.is_backlog) and cursor.offset:
-                    self._search_folder(cursor, notify)
-        return elsewhere
+                waiting.append(cursor)
+        for cursor in sorted(waiting, key=lambda c: (bool(c.skipped), -c.offset, -c.head_size)):
+            candidates = [f for f in family.unknown() if cursor.is_live or not f.is_live]
+            if not self._place(cursor, candidates):
+                family.homeless.append(cursor)
 
-    def _search_folder(self, cursor: Cursor, notify: Callable[[str], None]) -> None:
-        """The file was rotated to a name that we cannot guess, or it is gone."""
-        taken, log = {file.path for file in self._files}, Path(cursor.log)
-        for path in sorted(log.parent.iterdir()):
-            if path.name.startswith(log.name) and str(path) not in taken and path.is_file():
-                try:
-                    source = Source(str(path), self._encoding)
-                    head = source.read_exactly(FINGERPRINT_BYTES)
-                    position = cursor.locate(source, head, "unknown")
-                except (OSError, OnadError):
+    def _place(self, cursor: Cursor, candidates: list[LogFile]) -> LogFile | None:
+        def doubt(file: LogFile) -> tuple[bool, ...]:
+            is_replaced = file.is_live and bool(cursor.inode)
+            is_changed = file.modified // _SECOND != cursor.modified // _SECOND
+            return file.inode != cursor.inode, is_replaced, is_changed, file.path != cursor.path
+
+        for file in sorted(candidates, key=doubt):
+            if _fits(cursor, file):
+                self._give(cursor, file)
+                file.position = file.locate(cursor) or file.position
+                return file
+        return None
+
+    def _give(self, cursor: Cursor, file: LogFile) -> None:
+        file.cursor, file.skipped = cursor, cursor.skipped
+        file.copied = cursor.copied if file.is_live else 0
+        file.position = replace(file.position, columns=cursor.columns, format=cursor.format)
+        self.by_old_path[cursor.path] = file
+
+    def _follow_move(self, family: Family) -> None:
+        """A log that has left its path may be one that is new to us, as on another host."""
+        for cursor in [cursor for cursor in family.homeless if cursor.offset]:
+            for other in self.families:
+                candidates = [f for f in other.unknown() if not (cursor.skipped and f.is_live)]
+                if other is not family and self._place(cursor, candidates):
+                    family.homeless.remove(cursor)
+                    other.log.cursors.append(cursor)
+                    break
+
+    def _skip_copies(self, family: Family) -> None:
+        """Rule 2. What was read of a copy has been read of its original."""
+        changed = [f for f in family.files if not (f.is_live or f.is_finished) and f.head]
+        # Of two that are alike, the one that is being packed gives way.
+        for file in sorted(changed, key=lambda file: not file.source.is_compressed):
+            for other in family.files:
+                # A log that was rotated while small may start as the next one does.
+                is_distinct = file.cursor and (other.cursor or (file.is_short and other.is_live))
+                if other is file or other.skipped == "copy" or is_distinct:
                     continue
-                if position:
-                    file = _File(cursor.log, str(path), source, head, position, cursor)
-                    logs = [each.log for each in self._files]
-                    self._files.insert(logs.index(file.log) if file.log in logs else 0, file)
-                    return
-                source.close()
-        gone = f"{cursor.path} was truncated, replaced or removed, and no rotated copy was found"
-        notify(f"{gone}: any lines after line {cursor.line - 1:,} are lost")
+                if file.is_copy_of(other):
+                    if file.cursor:
+                        self._place(file.cursor, [other])
+                    file.cursor, file.skipped = None, "copy"
+                    other.copied = file.modified if other.is_live else 0
+                    break
 
-    def _skip_copies_in_progress(self) -> None:
-        """Between the copy and the truncation of copytruncate, the same lines are in two files."""
-        live = {file.log: file for file in self._files if not file.is_rotated}
-        for copy in [file for file in self._files if file.is_rotated and not file.is_finished]:
-            original, size = live.get(copy.log), copy.source.status.st_size
-            if copy.cursor or not original or copy.source.is_compressed:
+    def _skip_backlog(self, family: Family) -> None:
+        """Rule 3. It holds for a folder of old files too, when that is first looked into."""
+        log, live_cursor = family.log, family.log.live_cursor
+        is_followed = live_cursor or (log.cursors and log.path in self.listing.named)
+        for file in family.unknown():
+            if file.is_live or file.path in self.listing.named:
                 continue
-            places = {0, max(size - FINGERPRINT_BYTES, 0)}
-            length = min(size, FINGERPRINT_BYTES)
-            ours, theirs = (
-                [os.pread(file.source.file.fileno(), length, place) for place in places]
-                for file in (copy, original)
+            is_watched = str(Path(file.path).parent) in (
+                str(Path(log.path).parent),
+                *(folder for cursor in log.cursors for folder in cursor.folders),
             )
-            if ours == theirs:
-                self._files.remove(copy)
-                copy.source.close()
+            is_old = live_cursor and file.modified < live_cursor.modified
+            if not is_followed or (is_old and not is_watched):
+                file.skipped = "backlog"
 
-    def sources(self) -> list[Source]:
-        """The files that may hold something new, oldest first within each log."""
-        result = []
-        for file in self._files:
-            if file.is_finished:
-                file.source.close()
-                continue
-            source, age = file.source, time.time() - file.source.status.st_mtime
-            is_closed = source.is_compressed or (file.is_rotated and age > _CLOSED_AFTER_SECONDS)
-            start = file.position
-            if not start.columns:
-                earlier = [f.position.columns for f in self._files if f.log == file.log]
-                source.earlier_columns = next((each for each in reversed(earlier) if each), ())
-            source.seek(0)
-            source.resume = Resume(start, not is_closed, file.is_rotated)
-            result.append(source)
-        return result
+    def _account_for(self, family: Family, cursor: Cursor) -> None:
+        """Rule 4."""
+        live, rotated = family.live, [file for file in family.unknown() if not file.is_live]
+        if wreck := next((file for file in rotated if file.is_wreck_of(cursor)), None):
+            wreck.skipped = "backlog"
+            if not (cursor.finished or cursor.skipped):
+                damaged = f"{wreck.path} is damaged ({wreck.source.damage})"
+                self.notices.append(f"{damaged}: {_lost(cursor)}")
+            return
+        if cursor.finished or cursor.skipped:
+            return
+        if not cursor.head_size and (
+            not cursor.inode or any(_may_follow_empty(cursor, file) for file in rotated)
+        ):
+            return
+        is_copied = cursor.copied and cursor.modified - cursor.copied < _COPYING_TIME
+        if is_copied and live and live.inode == cursor.inode:
+            return
+        if self._find_stray(family.log, cursor):
+            return
+        if not (cursor.was_idle and family.log.path not in self.listing.named):
+            gone = (
+                f"{cursor.path} was truncated, replaced or removed, and no rotated copy was found"
+            )
+            self.notices.append(f"{gone}: {_lost(cursor)}")
 
-    def advance(self, position: Position) -> None:
-        """Everything before this position has been written."""
-        file = self._by_name[position.source]
-        if position.offset >= file.position.offset:
-            file.position = position
+    def _look_below(self, family: Family) -> None:
+        """A log of which nothing was read can be copied and truncated, and still fit its cursor."""
+        live = family.live
+        if (
+            live
+            and live.cursor
+            and not live.cursor.offset
+            and live.modified != live.cursor.modified
+        ):
+            self._find_stray(family.log, live.cursor)
 
-    def cursors(self, is_complete: bool) -> list[Cursor]:
-        """`is_complete` says that all that was read has been written."""
-        result = list(self._elsewhere)
-        for file in self._files:
-            if file.cursor and file.is_finished:
-                result.append(replace(file.cursor, log=file.log, path=file.path))
-                continue
-            source = file.source
-            at_end = source.is_compressed or file.position.offset >= source.status.st_size
-            is_done = is_complete and at_end and (file.is_rotated or source.is_compressed)
-            finished = file.stamp if is_done else ""
-            place = (file.position, file.log, file.path)
-            result.append(Cursor.at(*place, is_backlog=file.is_backlog, finished=finished))
-        return result
+    def _find_stray(self, log: Log, cursor: Cursor) -> bool:
+        """A file that was renamed in a way that we cannot guess, or moved to a folder below."""
+        taken = {*self._inodes, *(other.path for other in self.listing.elsewhere)}
+        for path in files_near(log):
+            with contextlib.suppress(OSError, OnadError):
+                name, inode = Path(path).name, f"{Path(path).stat().st_ino}:"
+                is_kin = Path(log.path).name in origins(name)
+                is_near = name.startswith(Path(log.path).name) or cursor.inode.startswith(inode)
+                if path in taken or not (is_kin or is_near) or path in self._ours:
+                    continue
+                file = LogFile(log.path, path, self._encoding)
+                with file.source.file:
+                    follows = is_kin and not cursor.offset and file.modified >= cursor.modified
+                    if follows or _fits(cursor, file):
+                        self._strays[str(Path(path).parent) if is_kin else path] = log.path
+                        return True
+        return False
+
+    def _order(self, family: Family) -> None:
+        """Files seen before, as they were; then the other rotated ones; then the live one."""
+        rank = {cursor.path: at for at, cursor in enumerate(family.log.cursors)}
+        rotated = [file for file in family.files if not file.is_live]
+        known = [file for file in rotated if file.cursor and not file.skipped]
+        known.sort(key=lambda file: rank[file.cursor.path if file.cursor else ""])
+        new = [file for file in rotated if not (file.cursor or file.skipped)]
+        new = new and oldest_first(new, family.log.path, known[-1] if known else None)
+        skipped = [file for file in rotated if file.skipped]
+        family.files = [*skipped, *known, *new, *filter(None, [family.live])]
+
+
+def _leave_out_half_packed(family: Family) -> None:
+    """Beside its plain twin, a packed file that gives nothing yet is still being written."""
+    paths = {file.path for file in family.files}
+    for file in list(family.files):
+        if unpacked(file.path) in paths - {file.path} and len(file.head) < MAGIC_BYTES:
+            family.files.remove(file)
+
+
+def _fits(cursor: Cursor, file: LogFile) -> bool:
+    if cursor.skipped:
+        return file.is_sampled_by(cursor)
+    if not cursor.head_size:
+        # An empty file has no content to be known by. One that is empty again has changed.
+        is_emptied = file.is_live and not file.head and file.modified != cursor.modified
+        return file.inode == cursor.inode and not is_emptied
+    is_replaced = file.is_live and cursor.inode not in ("", file.inode)
+    return bool(file.locate(cursor)) and not (is_replaced and not cursor.offset)
+
+
+def _may_follow_empty(cursor: Cursor, file: LogFile) -> bool:
+    """Some packers keep a file's time only to the second."""
+    return bool(file.head) or file.modified >= cursor.modified // _SECOND * _SECOND
+
+
+def _lost(cursor: Cursor) -> str:
+    if not cursor.offset:
+        return "any lines that it gained are lost"
+    return f"any lines after line {cursor.line - 1:,} are lost"
 
 
 def _allow_open_files(count: int) -> None:
-    import resource
-
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft < count + 64:
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(count + 64, hard), hard))

@@ -6,8 +6,8 @@ import numpy as np
 import orjson
 import pyarrow as pa
 
-from onad_cli.core.text import Text, as_bytes, float_text
-from onad_cli.formats.object_columns import EXACT_INTEGERS, Shape, number_text, scalar_text
+from onad_cli.core.text import Text, as_bytes, float_text, number_text
+from onad_cli.formats.object_columns import EXACT_INTEGERS, Shape, scalar_text
 from onad_cli.formats.records import Cells
 from onad_cli.formats.rows import json_cells, nulled
 from onad_cli.numerics.arrays import Array, Flags, Floats

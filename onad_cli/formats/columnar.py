@@ -6,9 +6,9 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from onad_cli.core.text import Text
-from onad_cli.formats.object_columns import ObjectColumns, number_text
-from onad_cli.formats.records import Cells, Records
+from onad_cli.core.text import Text, number_text
+from onad_cli.formats.object_columns import ObjectColumns
+from onad_cli.formats.records import Cells, Flat, Records, typed_cells
 from onad_cli.numerics.arrays import Array, Floats
 
 
@@ -65,9 +65,12 @@ class ObjectRecords(ColumnRecords):
     def objects(self) -> Sequence[Any]:
         return self.source_objects[self.rows]
 
-    def flat(self) -> list[dict[str, str]]:
+    def flat(self) -> list[Flat]:
         singles = (ObjectColumns([each]) for each in self.objects())
-        return [{name: one.text(name)[0] for name in one.fields} for one in singles]
+        return [
+            {name: typed_cells(one.text(name), one.cells(name))[0] for name in one.fields}
+            for one in singles
+        ]
 
 
 def object_records(objects: Sequence[Any], source: str, line: int = 1) -> ObjectRecords:

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 import orjson
 
-from onad_cli.core.limits import NESTING
-from onad_cli.core.text import Text, float_text
+from onad_cli.core.errors import UsageError
+from onad_cli.core.limits import COLUMNS, NESTING, PATH_CHARACTERS
+from onad_cli.core.text import Text
 from onad_cli.formats.records import Cells
-from onad_cli.numerics.arrays import Floats, Ints
+from onad_cli.numerics.arrays import Ints
 
 # The types that a field takes: float, bool, str, None while unknown, a dict of shapes for an
 # object, a list of one shape for an array, or MIXED.
@@ -24,9 +25,32 @@ _NOTHING = type(None)
 _SCALARS = frozenset((float, int, bool, str, _NOTHING))
 
 
-class TooDeepError(Exception):
-    def __init__(self, rows: Ints) -> None:
-        self.rows = rows
+TOO_DEEP = f"nested deeper than the limit of {NESTING} levels"
+
+
+class OversizedError(Exception):
+    def __init__(self, causes: dict[int, str]) -> None:
+        self.causes = causes
+        """By row."""
+
+
+def _why_oversized(record: Any) -> str | None:
+    fields, open_parts = 0, [(record, 0, 1)]
+    while open_parts:
+        part, path, depth = open_parts.pop()
+        fields += len(part) - (depth > 1 and len(part) > 0)
+        if depth > NESTING:
+            return TOO_DEEP
+        if fields > COLUMNS:
+            return f"more fields than the limit of {COLUMNS:,}"
+        if path > PATH_CHARACTERS:
+            return f"an object's path is longer than the limit of {PATH_CHARACTERS:,} characters"
+        open_parts += (
+            (member, path + (depth > 1) + len(str(key)), depth + 1)
+            for key, member in (part.items() if type(part) is dict else enumerate(part))
+            if type(member) in (dict, list)
+        )
+    return None
 
 
 def merge_shapes(first: Shape, second: Shape) -> Shape:
@@ -52,21 +76,17 @@ def scalar_text(value: Any) -> str:
     return str(value)
 
 
-def number_text(numbers: Floats) -> Text:
-    """`scalar_text` of each."""
-    text = float_text(numbers + 0.0)
-    is_whole = (text.data[text.end - 2] == ord(".")) & (text.data[text.end - 1] == ord("0"))
-    return Text(
-        text.data, text.start, np.where(np.isfinite(numbers), text.end - 2 * is_whole, text.start)
-    )
-
-
 class ObjectColumns:
-    """The columns of a list of objects or arrays. Work is linear, however uneven they are."""
+    """The columns of a list of objects or arrays. Work is linear, however uneven they are.
+
+    Raises OversizedError if some are past a limit, before they have cost much.
+    """
 
     def __init__(self, objects: Sequence[Any]) -> None:
         self.count = len(objects)
         self._columns: dict[str, tuple[Ints, Sequence[Any], set[type]]] = {}
+        self._unchecked: Sequence[Any] = objects
+        self._parts = 0
         self.shape: Shape = self._gather(np.arange(self.count), objects, None, 0)
         self.fields = tuple(self._columns)
 
@@ -95,11 +115,11 @@ class ObjectColumns:
         return shape
 
     def _descend(self, rows: Ints, values: Sequence[Any], name: str | None, depth: int) -> Shape:
-        if depth > NESTING:
-            raise TooDeepError(rows)
+        lengths = set(map(len, values))
+        self._count_parts(max(lengths), depth > NESTING or len(name or "") > PATH_CHARACTERS)
         is_list = isinstance(values[0], list)
         shapes = {}
-        for key, its_rows, its_values in _members(rows, values):
+        for key, its_rows, its_values in _members(rows, values, len(lengths) == 1):
             # A bare array's columns count from 1, like those of CSV without a header.
             child = f"{name}.{key}" if name is not None else str(key + 1 if is_list else key)
             child = child if child.isascii() else child.encode(errors="replace").decode()
@@ -112,6 +132,15 @@ class ObjectColumns:
         for shape in shapes.values():
             item = merge_shapes(item, shape)
         return MIXED if item == MIXED else [item]
+
+    def _count_parts(self, more: int, is_suspect: bool) -> None:
+        """No record has more fields than the widest parts add up to, so few blocks need a check."""
+        self._parts += more
+        if is_suspect or self._parts > COLUMNS:
+            objects, self._unchecked = self._unchecked, ()
+            causes = enumerate(map(_why_oversized, objects))
+            if found := {row: cause for row, cause in causes if cause}:
+                raise OversizedError(found)
 
     def _store(self, name: str, rows: Ints, values: Sequence[Any], types: set[type]) -> None:
         if name in self._columns:
@@ -147,7 +176,10 @@ class ObjectColumns:
             for position in at:
                 values[position] = None
         numbers = np.full(self.count, np.nan)
-        numbers[rows] = np.array(values, np.float64)
+        try:
+            numbers[rows] = np.array(values, np.float64)
+        except OverflowError:
+            raise UsageError(f"field '{name}' holds a number too large for a float") from None
         return Cells(numbers, text, text_rows)
 
     def text(self, name: str) -> Text:
@@ -182,11 +214,13 @@ def _plain(value: Any) -> Any:
     return None if str(value) in ("NaT", "<NA>") else str(value)
 
 
-def _members(rows: Ints, values: Sequence[Any]) -> Iterator[tuple[Any, Ints, Sequence[Any]]]:
+def _members(
+    rows: Ints, values: Sequence[Any], is_even: bool
+) -> Iterator[tuple[Any, Ints, Sequence[Any]]]:
     """For each key or index of these objects or arrays: the rows that have it, and its values."""
     is_list = isinstance(values[0], list)
     keys = list(range(len(values[0])) if is_list else values[0])
-    if len(values) == 1 or len(set(map(len, values))) == 1:
+    if is_even:
         try:
             columns = [list(map(itemgetter(key), values)) for key in keys]
         except KeyError:

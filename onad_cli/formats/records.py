@@ -7,13 +7,14 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from onad_cli.core.position import Position
-from onad_cli.core.text import Text
+from onad_cli.core.text import Text, number_text
 from onad_cli.formats.numbers import MISSING, NUMBER, UNSETTLED, parse_numbers
 from onad_cli.formats.registry import JSONL, Format
 from onad_cli.formats.spans import Spans
 from onad_cli.numerics.arrays import Bytes, Flags, Floats, Ints
 
 NOT_UTF8 = "not UTF-8 (for another encoding, use --encoding)"
+Flat = dict[str, str | float]
 
 
 class Reject(NamedTuple):
@@ -29,6 +30,16 @@ class Cells(NamedTuple):
     numbers: Floats | None = None
     text: Text | None = None
     text_rows: Ints | None = None
+
+
+def typed_cells(text: Text, cells: Cells) -> list[str | float]:
+    """A number stays one, whatever the decimal mark, unless its text says more than it does."""
+    if cells.numbers is None:
+        return [*text.strings()]
+    both = zip(
+        text.strings(), number_text(cells.numbers).strings(), cells.numbers.tolist(), strict=True
+    )
+    return [number if own == written != "" else own for own, written, number in both]
 
 
 @dataclass(kw_only=True)
@@ -75,10 +86,11 @@ class Records:
         """Each record as one JSON object."""
         raise NotImplementedError
 
-    def flat(self) -> list[dict[str, str]]:
-        """Each record's own fields, as text."""
-        columns = [self.text(name).strings() for name in self.fields]
-        return [dict(zip(self.fields, row, strict=True)) for row in zip(*columns, strict=True)]
+    def flat(self) -> list[Flat]:
+        """Each record's own fields."""
+        columns = [typed_cells(self.text(name), self.cells(name)) for name in self.fields]
+        rows = zip(*columns, strict=True) if columns else [()] * len(self)
+        return [dict(zip(self.fields, row, strict=True)) for row in rows]
 
     def numbers(self, names: list[str]) -> tuple[Floats, Bytes]:
         """A matrix of values, NaN for missing, and the status of each cell."""

@@ -17,6 +17,7 @@ _NOT_TEXT = {
     b"\xd0\xcf\x11\xe0": "is an Excel workbook: save it as CSV",
     b"\x1f\x8b": "is compressed: give it as a file, or pipe it through zcat",
     b"\x28\xb5\x2f\xfd": "is compressed: give it as a file, or pipe it through zstdcat",
+    b"\xfd7zXZ": "is compressed: give it as a file, or pipe it through xzcat",
     b"PAR1\x15": "is Parquet: give it as a file, or use --format parquet",
     b"\xff\xfe": "is UTF-16, not UTF-8: use --encoding utf-16",
     b"\xfe\xff": "is UTF-16, not UTF-8: use --encoding utf-16",
@@ -62,8 +63,10 @@ def newline_of(data: bytes, final: bool) -> bytes | None:
     return b"\n" if final or b"\n" in data else None
 
 
-def detect(data: bytes, final: bool, options: ReadingOptions, source: str) -> Dialect | None:
-    """None until enough has arrived."""
+def detect(
+    data: bytes, final: bool, options: ReadingOptions, source: str, known: str | None = None
+) -> Dialect | None:
+    """None until enough has arrived. `known` is the format of the log that it carries on."""
     for magic, problem in _NOT_TEXT.items():
         if data.startswith(magic):
             raise OnadError(f"{source} {problem}")
@@ -80,6 +83,9 @@ def detect(data: bytes, final: bool, options: ReadingOptions, source: str) -> Di
     sniffers = list(
         map(sniffer_of, [INPUT_FORMATS[options.format]] if options.format else detected)
     )
+    before = INPUT_FORMATS.get(known or "") if options.format in (None, known) else None
+    if before and (dialect := sniffer_of(before).assume()):
+        return dialect
     for line in _lines(data, start, newline, final):
         for sniffer in sniffers:
             if dialect := sniffer.offer(line):

@@ -2,10 +2,12 @@
 
 import functools
 import math
+import re
 from datetime import UTC, datetime, tzinfo
 
 import numpy as np
 
+from onad_cli.core.errors import UsageError
 from onad_cli.core.text import Text
 from onad_cli.formats.numbers import AMBIGUOUS, MISSING, NUMBER, UNREADABLE
 from onad_cli.numerics.arrays import Bytes, Floats, Ints
@@ -144,6 +146,8 @@ def _by_pattern(cell: str, pattern: str, zone: str | None) -> float:
         moment = datetime.strptime(cell.strip(), pattern)
     except ValueError:
         return math.nan
+    except re.error:
+        raise UsageError(f"the time format '{pattern}' has the same directive twice") from None
     place: tzinfo = moment.tzinfo or (ZoneInfo(zone) if zone else UTC)
     return moment.replace(tzinfo=place).timestamp()
 

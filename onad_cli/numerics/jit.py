@@ -16,7 +16,6 @@ import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-compile_listeners: list[Callable[[], None]] = []
 _creation_lock = threading.RLock()
 
 
@@ -57,7 +56,7 @@ class Kernel:
                 )(self.function)
                 if self.options.get("nogil"):
                     name = f"{self.function.__module__}.{self.function.__qualname__}"
-                    dispatcher._cache = KernelCache(name, self.fingerprint, compile_listeners)
+                    dispatcher._cache = KernelCache(name, self.fingerprint)
                 self._dispatcher = dispatcher
             return self._dispatcher
 

@@ -11,36 +11,65 @@ import os
 import pickle
 import sys
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 from numba.core import caching, compiler, serialize
 
+from onad_cli.numerics import compiling
+
 _CHECKSUM_BYTES = 32
 
 
+class Folder(NamedTuple):
+    path: Path
+    mode: int
+
+
 @functools.cache
-def cache_folders() -> tuple[Path, ...]:
+def cache_folders() -> tuple[Folder, ...]:
     """Where kernels are looked for, best first. They go to the first that can be written."""
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    first = Path(os.environ.get("ONAD_CACHE_DIR") or Path(home, "onad"))
-    spare = Path(os.environ.get("TMPDIR") or "/tmp", f"onad-{os.getuid()}")
-    return (first, spare) if first.is_absolute() or "ONAD_CACHE_DIR" in os.environ else (spare,)
+    # Others may read the first, so that an image built by root serves any user.
+    first = Folder(Path(os.environ.get("ONAD_CACHE_DIR") or Path(home, "onad")), 0o755)
+    spare = Folder(Path(os.environ.get("TMPDIR") or "/tmp", f"onad-{os.getuid()}"), 0o700)
+    return (
+        (first, spare) if first.path.is_absolute() or "ONAD_CACHE_DIR" in os.environ else (spare,)
+    )
 
 
-def _is_trusted(folder: Path) -> bool:
+def _is_ours(status: os.stat_result) -> bool:
+    return status.st_uid in (0, os.getuid())
+
+
+def _is_safe(status: os.stat_result) -> bool:
     """The files hold machine code, so nobody else may be able to plant one."""
-    status = folder.stat()
-    return status.st_uid in (0, os.getuid()) and not status.st_mode & 0o002
+    return _is_ours(status) and not status.st_mode & 0o022
+
+
+def _is_trusted(folder: Folder) -> bool:
+    """Whoever owns a link on the way to it can point that anywhere."""
+    path = folder.path.absolute()
+    links = (step.lstat() for step in (path, *path.parents) if step.is_symlink())
+    if not (all(map(_is_ours, links)) and _is_safe(status := path.stat())):
+        return False
+    if status.st_uid == os.getuid() and status.st_mode & 0o077 & ~folder.mode:
+        path.chmod(folder.mode)
+    return True
+
+
+def _read(folder: Folder, name: str) -> bytes:
+    if not _is_trusted(folder):
+        return b""
+    with os.fdopen(os.open(folder.path / name, os.O_RDONLY | os.O_NOFOLLOW), "rb") as file:
+        return file.read() if _is_safe(os.fstat(file.fileno())) else b""
 
 
 class KernelCache(caching.NullCache):  # type: ignore[misc]
-    def __init__(self, name: str, fingerprint: str, listeners: list[Callable[[], None]]) -> None:
+    def __init__(self, name: str, fingerprint: str) -> None:
         self._name = name
         self._fingerprint = fingerprint
-        self._listeners = listeners
 
     def _file_name(self, signature: Any, context: Any) -> str:
         toolchain = (numba.__version__, sys.version_info[:2], numba.config.BOUNDSCHECK)
@@ -51,25 +80,25 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         name = self._file_name(signature, context)
         for folder in cache_folders():
             with contextlib.suppress(OSError):
-                content = (folder / name).read_bytes() if _is_trusted(folder) else b""
+                content = _read(folder, name)
                 checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
                 if hashlib.sha256(payload).digest() == checksum:
                     return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
-        for listener in self._listeners:
-            listener()
+        compiling.begin()
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
+        compiling.end()
         payload = serialize.dumps(compiled._reduce())
         name = self._file_name(signature, compiled.target_context)
         for folder in cache_folders():
             with contextlib.suppress(OSError):
-                folder.mkdir(mode=0o755, parents=True, exist_ok=True)
+                folder.path.mkdir(mode=folder.mode, parents=True, exist_ok=True)
                 if _is_trusted(folder):
-                    with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
+                    with tempfile.NamedTemporaryFile(dir=folder.path, delete=False) as file:
                         file.write(hashlib.sha256(payload).digest() + payload)
-                    Path(file.name).chmod(0o644)
-                    Path(file.name).replace(folder / name)
+                    Path(file.name).chmod(folder.mode & 0o644)
+                    Path(file.name).replace(folder.path / name)
                     return
 
 

@@ -4,6 +4,7 @@ Growth, reset, saving and checking are written here once, for everything that re
 """
 
 import math
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -29,6 +30,8 @@ class PerKey:
     """Recent records rather than something learned: it keeps moving in a frozen run."""
     bounds: tuple[float, float] | None = None
     """Kernels check no index, so a loaded array must lie within these, both included."""
+    has_gaps: bool = False
+    """Whether it may hold NaN, though it does not start so."""
 
     @property
     def size(self) -> int:
@@ -36,8 +39,13 @@ class PerKey:
         return math.prod(self.shape) * item
 
 
-def floats(*shape: int, fill: float = 0.0, history: bool = False) -> PerKey:
-    return PerKey(shape, np.float64, fill, history)
+def floats(*shape: int, fill: float = 0.0, history: bool = False, gaps: bool = False) -> PerKey:
+    return PerKey(shape, np.float64, fill, history, has_gaps=gaps or history)
+
+
+def reals(*shape: int) -> PerKey:
+    """Floats that are never missing or infinite."""
+    return PerKey(shape, np.float64, 0.0, False, (-sys.float_info.max, sys.float_info.max))
 
 
 def amounts(*shape: int, fill: float = 0.0, history: bool = False) -> PerKey:

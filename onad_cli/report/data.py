@@ -6,15 +6,27 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from onad_cli.config.settings import Input
+from onad_cli.config.values import Names
 from onad_cli.core.errors import UsageError
-from onad_cli.core.names import find_field, matching
-from onad_cli.evaluation.labels import keys_of
+from onad_cli.core.names import matching
+from onad_cli.evaluation.metrics import Ranking
 from onad_cli.fields import field_names
 from onad_cli.fields.census import Census
-from onad_cli.fields.decoder import read_labels, read_times
-from onad_cli.fields.resolve import likely_time, missing_field
+from onad_cli.fields.roles import (
+    key_parts,
+    keys_of,
+    labels_of,
+    likely_key,
+    likely_label,
+    missing_field,
+    require_label,
+    times_of,
+    with_roles,
+)
+from onad_cli.fields.spelling import in_any_case
 from onad_cli.files.spool import Spool
 from onad_cli.formats.records import Records
 from onad_cli.formats.writer import reasons_in
@@ -23,7 +35,6 @@ from onad_cli.numerics.counting import count_up
 
 MOST_INCIDENTS = 500
 _MOST_KEYS = 100_000
-_SCORE_BITS = 20
 
 
 @dataclass
@@ -68,7 +79,7 @@ class _Block(NamedTuple):
 
 
 class ReportData:
-    def __init__(self, settings: Input, prefix: str) -> None:
+    def __init__(self, settings: Input, prefix: str, census: Census) -> None:
         self._settings, self._prefix = settings, prefix
         self._spool = Spool()
         self._key_numbers: dict[int, int] = {}
@@ -77,27 +88,25 @@ class ReportData:
         self.blame: Counter[int] = Counter()
         self.records = 0
         self._incidents: list[Incident] = []
-        self._by_score = np.zeros((2, 1 << _SCORE_BITS), np.int64)
+        self._anomalous = [np.zeros(0)]
+        self._normal = Spool()
+        """The scores of labelled records, the normal ones in sorted runs."""
+        self._choose_fields(census)
 
-    def _choose_fields(self, records: Records) -> None:
-        settings, census = self._settings, Census(self._settings)
-        if self._prefix + "score" not in records.fields:
+    def _choose_fields(self, census: Census) -> None:
+        if self._prefix + "score" not in census.fields:
             raise UsageError(f"the records have no {self._prefix}score: pipe `onad run` into this")
-        census.add(records)
-        names = [name for name in census.fields if not name.startswith(self._prefix)]
-
-        def named(name: str, role: str) -> str:
-            if found := find_field(name, names):
-                return found
-            raise missing_field(name, role, names)
-
-        self.time = named(settings.time, "time field") if settings.time else likely_time(census)
-        guessed = [n for n in names if field_names.is_key(n) and census.fields[n].all_whole][:1]
-        self.group_by = [named(name, "group_by field") for name in settings.group_by] or guessed
-        labels = (name for name in names if field_names.is_label(name))
-        self.label = named(settings.label, "label") if settings.label else next(labels, None)
+        census.fields = {n: t for n, t in census.fields.items() if not n.startswith(self._prefix)}
+        settings, names = with_roles(self._settings, census), list(census.fields)
+        require_label(settings.label, census)
+        group_by = settings.group_by or Names(filter(None, [likely_key(census)]))
+        label = settings.label or likely_label(census)
+        self._settings = replace(settings, group_by=group_by, label=label)
+        self.time, self.group_by, self.label = settings.time, group_by, label
         for pattern in settings.features:
-            self.features += matching(pattern, names) or [named(pattern, "feature")]
+            if not matching(pattern, names):
+                raise missing_field(pattern, "feature", names)
+            self.features += matching(pattern, names)
         left_out = {self.time, self.label, *self.group_by}
         left_out |= {name for pattern in settings.ignore for name in matching(pattern, names)}
         self.features = self.features or [
@@ -108,12 +117,11 @@ class ReportData:
         ]
 
     def add(self, records: Records) -> None:
-        if not self.records:
-            self._choose_fields(records)
         ours = records.numbers([self._prefix + n for n in ("score", "p", "anomaly", "alert")])[0]
         x: Floats = self.records + np.arange(1.0, len(records) + 1)
-        x = read_times(records, self.time, self._settings)[0] if self.time else x
-        series = np.column_stack([ours[:, 0], records.numbers(self.features)[0]])
+        x = times_of(records, self._settings)[0] if self.time else x
+        values = in_any_case(records, self.features).numbers(self.features)[0]
+        series = np.column_stack([ours[:, 0], values])
         block = _Block(self._keys(records), x, series, ours[:, 2] == 1, np.full(len(x), -1))
         self.records += len(records)
         rows = np.flatnonzero(block.anomaly)
@@ -125,14 +133,14 @@ class ReportData:
             score, p, _, alert = np.nan_to_num(ours[row]).tolist()
             self._note(Incident((-p, score), int(block.key[row]), float(x[row]), why), bool(alert))
         if self.label:
-            labels = read_labels(records, self.label, self._settings.positive)[0]
-            usable = ((labels == 0) | (labels == 1)) & ~np.isnan(ours[:, 0])
-            np.add.at(self._by_score, (labels[usable].astype(int), _bins(ours[usable, 0])), 1)
+            labels, is_scored = labels_of(records, self._settings)[0], ~np.isnan(ours[:, 0])
+            self._anomalous.append(ours[is_scored & (labels == 1), 0])
+            self._normal.append(np.sort(ours[is_scored & (labels == 0), 0]))
         self._spool.append(block)
 
     def _keys(self, records: Records) -> Ints:
         found = np.unique(keys_of(records, self.group_by), True, True, True)
-        texts, numbers = [records.text(name) for name in self.group_by], []
+        texts, numbers = key_parts(records, self.group_by), []
         for key, first, count in zip(*(found[at].tolist() for at in (0, 1, 3)), strict=True):
             is_known = key in self._key_numbers or len(self.keys) < _MOST_KEYS
             number = self._key_numbers.setdefault(key if is_known else 0, len(self.keys))
@@ -198,22 +206,13 @@ class ReportData:
         return result
 
     def precision_recall(self) -> dict[str, Any] | None:
-        """From scores rounded to about two digits and a half."""
-        normal, anomalous = self._by_score[:, ::-1]
-        if not (normal.any() and anomalous.any()):
+        ranking = Ranking(np.sort(np.concatenate(self._anomalous)), self._normal)
+        if not (len(ranking.anomalies) and any(map(len, ranking.normals))):
             return None
-        steps = np.flatnonzero(anomalous)
-        caught, flagged = anomalous.cumsum()[steps], (normal + anomalous).cumsum()[steps]
-        precision, step = caught / flagged, len(steps) // 1000 + 1
+        counts = ranking.steps()[1]
+        step = len(counts.caught) // 1000 + 1
         return {
-            "recall": (caught / caught[-1])[::step].round(4).tolist(),
-            "precision": precision[::step].round(4).tolist(),
-            "average_precision": float((anomalous[steps] * precision).sum() / caught[-1]),
+            "recall": counts.recall[::-step].round(4).tolist(),
+            "precision": counts.precision[::-step].round(4).tolist(),
+            "average_precision": ranking.average_precision,
         }
-
-
-def _bins(scores: Floats) -> Ints:
-    """The leading bits of each float, as integers in the same order."""
-    leading = scores.view(np.int64) >> (64 - _SCORE_BITS)
-    half = 1 << (_SCORE_BITS - 1)
-    return np.where(leading < 0, -1 - leading, leading + half)

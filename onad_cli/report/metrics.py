@@ -54,14 +54,14 @@ def _scalers(model: Model) -> Iterator[tuple[str, dict[str, float]]]:
 
 
 def write_metrics(path: str, model: Model) -> None:
-    lines: list[str] = []
+    # The files of one folder are served together, so each file's series must be its own.
+    lines, monitor = list[str](), f'monitor="{_label(Path(path).name.removesuffix(".prom"))}"'
 
     def add(name: str, kind: str, meaning: str, samples: list[tuple[str, float]]) -> None:
         lines.extend((f"# HELP onad_{name} {meaning}", f"# TYPE onad_{name} {kind}"))
         for labels, value in samples:
-            lines.append(
-                f"onad_{name}{labels} {repr(value).replace('nan', 'NaN').replace('inf', 'Inf')}"
-            )
+            number = repr(value).replace("nan", "NaN").replace("inf", "Inf")
+            lines.append(f"onad_{name}{{{','.join(filter(None, (monitor, labels)))}}} {number}")
 
     for counter in describe_options(Counters):
         count = getattr(model.counters, counter["name"])
@@ -74,5 +74,5 @@ def write_metrics(path: str, model: Model) -> None:
     )
     scalers = list(_scalers(model))
     for name, meaning in _GAUGES.items() if scalers else ():
-        add(f"scaler_{name}", "gauge", meaning, [(f"{{{text}}}", of[name]) for text, of in scalers])
+        add(f"scaler_{name}", "gauge", meaning, [(text, of[name]) for text, of in scalers])
     replace_file(Path(path), "\n".join([*lines, ""]).encode(), new_mode=0o644, durable=False)

@@ -9,8 +9,8 @@ from onad_cli.config.registry import Choice
 from onad_cli.config.settings import Config, Input
 from onad_cli.config.values import plain, sparse
 from onad_cli.core.errors import listing, printable
-from onad_cli.fields import field_names
 from onad_cli.fields.census import Census
+from onad_cli.fields.roles import likely_key
 from onad_cli.stages.catalogue import describe_options, describe_stage
 
 _RULES_SHOWN = ("cooldown", "min_consecutive", "direction", "min_deviation")
@@ -53,10 +53,9 @@ def _advice(settings: Input, census: Census) -> Iterator[str]:
     used = {*settings.features, *settings.group_by, settings.time, settings.label}
     if left_out := [name for name in census.fields if name not in used]:
         yield f"  # Left out: {printable(listing(left_out))}."
-    keys = [n for n, tally in census.fields.items() if field_names.is_key(n) and tally.all_whole]
-    if keys and not settings.group_by:
+    if (key := likely_key(census)) and not settings.group_by:
         yield "  # This looks like the name of a machine. For a model of each, uncomment this line:"
-        yield f"  # group_by: {printable(_inline(keys[:1]))}"
+        yield f"  # group_by: {printable(_inline([key]))}"
 
 
 def starter_config(config: Config, census: Census) -> str:

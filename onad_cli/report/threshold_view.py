@@ -47,7 +47,7 @@ def _draw_curves(screen: Any, ranking: Ranking, cut: float) -> None:
     dots = 2 * max(min(screen.width - 12, 90), 10)
     quantiles = np.linspace(0, 1, dots // 2)
     samples = [np.quantile(ranking.anomalies, quantiles, method="lower")]
-    normals = np.sort(np.concatenate(ranking.normals))
+    normals = np.sort(np.concatenate([*ranking.normals]))
     from_top = np.geomspace(len(normals), 1, dots // 2).astype(int)
     cuts = np.sort(np.concatenate([*samples, normals[-from_top]]))
     counts = ranking.above(np.nextafter(cuts, -np.inf))

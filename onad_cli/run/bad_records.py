@@ -1,7 +1,7 @@
 """Records that could not be read: each is named on stderr, or kept in a file."""
 
 from onad_cli.core.errors import Notify
-from onad_cli.files.journal import Appender
+from onad_cli.files.sink import Appender
 from onad_cli.formats.records import Reject
 from onad_cli.run.events import Consumer, Scored
 from onad_cli.state.model import Model

@@ -1,5 +1,6 @@
 """What goes into the loop, what comes out of it, and who takes that."""
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from onad_cli.core.results import Results
@@ -27,6 +28,11 @@ class End(NamedTuple):
 
 
 Event = Block | Tick | End
+
+
+def records_in(events: Iterable[Event]) -> Iterator[Records]:
+    """The blocks that hold any."""
+    return (each.records for each in events if isinstance(each, Block) and len(each.records))
 
 
 class Scored(NamedTuple):

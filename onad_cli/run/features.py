@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from onad_cli.core.batch import Batch, Column, numeric
+from onad_cli.core.batch import Batch, numeric
 from onad_cli.core.results import Results
 from onad_cli.core.text import Text
 from onad_cli.engine.pipeline import Pipeline
@@ -20,9 +20,8 @@ from onad_cli.formats.writer import Chunk, Style, Writer
 from onad_cli.numerics.arrays import Ints
 from onad_cli.run.events import Scored
 from onad_cli.run.output import Output
+from onad_cli.stages.chain import Chain
 from onad_cli.stages.stage import FROZEN
-
-_VOCABULARY_PLACE = "=#"
 
 
 def frozen_names(pipeline: Pipeline) -> list[str]:
@@ -42,10 +41,12 @@ def frozen_names(pipeline: Pipeline) -> list[str]:
 class FeatureTable:
     """`names` are the number columns that every row has, whatever else some may have."""
 
-    def __init__(self, columns: list[Column], names: list[str] | None) -> None:
+    def __init__(self, chain: Chain, names: list[str] | None) -> None:
+        columns = chain.columns
+        places = tuple(name for stage in chain.transformers for name in stage.placeholders)
         self._numbers = [column.name for column in numeric(columns)]
         self._others = [column for column in columns if column.kind != "number"]
-        settled = [name for name in self._numbers if _VOCABULARY_PLACE not in name]
+        settled = [name for name in self._numbers if not name.startswith(places)]
         self.names = [*(settled if names is None else names), *(c.name for c in self._others)]
 
     def rows(self, results: Results) -> list[dict[str, Any]]:
@@ -144,7 +145,7 @@ class FeatureOutput(Output):
             self.options.format or first.format.default_output,
         )
         names = frozen_names(self.model.pipeline) if self.frozen else None
-        table = FeatureTable(chain.columns, names)
+        table = FeatureTable(chain, names)
         if format is JSONL:
             return _FeatureWriter(
                 b"", partial(table.as_jsonl, sparse_below=self.sparse_below), first

@@ -1,11 +1,14 @@
 """Speaking up, once each, about fields that cannot be read, never come, or come too late."""
 
-from onad_cli.core.errors import Notify, UsageError
-from onad_cli.core.limits import WARM_UP
+import numpy as np
+
+from onad_cli.core.batch import Batch
+from onad_cli.core.errors import Notify, UsageError, listing
+from onad_cli.core.limits import COLUMNS, WARM_UP
 from onad_cli.core.names import matching
 from onad_cli.fields.decoder import Decoded
 from onad_cli.fields.field_names import is_bookkeeping
-from onad_cli.fields.resolve import missing_field
+from onad_cli.fields.roles import missing_field
 from onad_cli.formats.numbers import MISSING
 from onad_cli.formats.records import Records
 from onad_cli.state.model import Model
@@ -15,19 +18,25 @@ _MOST_FIELDS_NAMED = 10
 
 
 class FieldWatch:
-    def __init__(self, model: Model, notify: Notify, is_new: bool) -> None:
+    """Only a model's first records can stop a run: later, two runs must do what one would.
+
+    A frozen run is a stream of its own, so there its first records count.
+    """
+
+    def __init__(self, model: Model, notify: Notify, is_new: bool, frozen: bool) -> None:
         self._model, self._notify = model, notify
         self._said: set[str] = set()
         settings = model.config.input
         self._usual = {*model.other_fields, settings.time, settings.label, *settings.group_by}
         self._known = set(self._usual)
-        self._is_choice_open = not model.given.input().get("features")
+        self._is_choice_open = not model.request.merged().input.features
         self._named = 0
+        self.is_first_run = is_new
+        """Then a feature that never comes is an error."""
+        self._frozen = frozen
+        self._records = 0 if is_new or frozen else WARM_UP
         self._never_seen: set[str] | None = None
         self._fields: dict[str, None] = {}
-        self._records = 0
-        self._must_appear = set(settings.features if is_new else ())
-        """Features whose absence from the whole run is an error."""
 
     def say_once(self, topic: str, message: str) -> None:
         if topic not in self._said:
@@ -36,7 +45,6 @@ class FieldWatch:
 
     def check(self, records: Records, decoded: Decoded) -> None:
         for problem in decoded.problems:
-            # Doubt at the start is about the whole file. Later, it must not end a long run.
             if problem.is_ambiguous and self._records + problem.row < WARM_UP:
                 raise UsageError(str(problem))
             self._model.counters.unreadable_values += problem.count
@@ -52,33 +60,61 @@ class FieldWatch:
             self._fields |= dict.fromkeys(records.fields)
         if self._records >= WARM_UP > self._records - len(records):
             self._refuse_other_data()
+        self._count_featureless(records, decoded.batch)
         if self._is_choice_open and not self._known.issuperset(decoded.unused):
             self._check_new(records, [name for name in decoded.unused if name not in self._known])
 
+    def _count_featureless(self, records: Records, batch: Batch) -> None:
+        """A model that is given none of its features must not look healthy, even in short runs."""
+        values, model = batch.values, self._model
+        is_blank = np.isnan(values[:, 0]) if values.size else np.ones(len(batch), np.bool_)
+        if not is_blank.any():
+            model.featureless = 0
+            return
+        is_blank &= np.isnan(values).all(axis=1)
+        for text in batch.texts.values():
+            is_blank &= text.start == text.end
+        rows = np.arange(len(batch))
+        streak = rows - np.maximum.accumulate(np.where(is_blank, -1 - model.featureless, rows))
+        model.featureless = int(streak[-1])
+        if len(long := np.flatnonzero(streak >= WARM_UP)):
+            problem = f"{WARM_UP} records in a row have none of the model's features"
+            features = listing(model.config.input.features, 5)
+            self.say_once("featureless", f"{records.where(long[0])}: {problem} ({features})")
+
     def _check_new(self, records: Records, names: list[str]) -> None:
-        settings, names = self._model.config.input, names[:_MOST_FIELDS_WATCHED]
-        for name, status in zip(names, records.numbers(names)[1].T, strict=True):
-            is_left_out = is_bookkeeping(name) or any(matching(p, [name]) for p in settings.ignore)
-            if (status < MISSING).any() and not is_left_out and self._named < _MOST_FIELDS_NAMED:
-                features = (
-                    [*settings.features, name] if len(settings.features) < 10 else ["...", name]
-                )
-                way = f"to use it, start a new model with --features {','.join(features)}"
-                self._notify(f"the new numeric field '{name}' is not scored: {way}")
-                self._model.other_fields.append(name)
-                self._named += 1
-            if (status != MISSING).any():
+        settings = self._model.config.input
+        for name in names[:_MOST_FIELDS_WATCHED]:
+            if is_bookkeeping(name) or any(matching(p, [name]) for p in settings.ignore):
                 self._known.add(name)
-        self._is_choice_open = len(self._known) < len(self._usual) + _MOST_FIELDS_WATCHED
+        names = [name for name in names[:_MOST_FIELDS_WATCHED] if name not in self._known]
+        is_number = records.numbers(names)[1] < MISSING
+        found = sorted(
+            (int(rows.argmax()), n)
+            for n, rows in zip(names, is_number.T, strict=True)
+            if rows.any()
+        )
+        for _, name in found[: _MOST_FIELDS_NAMED - self._named]:
+            features = [*settings.features, name] if len(settings.features) < 10 else ["...", name]
+            way = f"to use it, start a new model with --features {','.join(features)}"
+            self._notify(f"the new numeric field '{name}' is not scored: {way}")
+            self._model.other_fields.append(name)
+            self._known.add(name)
+            self._named += 1
+        self._is_choice_open = self._named < _MOST_FIELDS_NAMED and len(self._known) < COLUMNS
 
     def _refuse_other_data(self) -> None:
         """No feature at all, and fields that the model never met: this is another data set."""
-        settings, never_seen = self._model.config.input, self._never_seen or set()
-        if never_seen.issuperset(settings.features) and not self._usual.issuperset(self._fields):
-            raise missing_field(settings.features[0], "the model's field", list(self._fields))
+        features, never_seen = self._model.config.input.features, self._never_seen or set()
+        if (
+            self._frozen
+            and never_seen.issuperset(features)
+            and not self._usual.issuperset(self._fields)
+        ):
+            raise missing_field(features[0], "the model's field", list(self._fields))
 
     def finish(self) -> None:
         self._refuse_other_data()
-        for name in self._model.config.input.features:
-            if name in self._must_appear and name in (self._never_seen or ()):
+        for name in self._model.config.input.features if self.is_first_run else ():
+            if name in (self._never_seen or ()):
                 raise missing_field(name, "feature", list(self._fields))

@@ -19,9 +19,14 @@ _MOST_SKIPPED = 8 * RECORD_BYTES
 
 
 class Framer:
-    def __init__(self, source: Source, settings: Input, dialect: Dialect | None = None) -> None:
-        """With a `dialect`, the input has no title and no header, and is not sniffed."""
-        self._source, self._settings = source, settings
+    """`columns` are those of the input before, for CSV that carries on with no header. With a
+    `dialect`, the input has no title and no header, and is not sniffed."""
+
+    def __init__(
+        self, source: Source, settings: Input, columns: tuple[str, ...], dialect: Dialect | None
+    ) -> None:
+        self._source, self._settings, self._resume = source, settings, source.resume
+        self._columns = (self._resume and self._resume.earlier.columns) or columns
         self.position = Position(source.name)
         self._pending = bytearray()
         self._parser: Parser | None = None
@@ -35,42 +40,64 @@ class Framer:
         return bytes(self._pending)
 
     def feed(self, data: bytes) -> Iterator[Unparsed]:
-        resume, ended = self._source.resume, self._source.has_ended
-        final = ended and not (resume and resume.may_grow)
-        if self._parser is None:
-            self._pending += data
-            is_full = len(self._pending) >= RECORD_BYTES
-            if not (ended or is_full or b"\n" in data or b"\r" in self._pending[-len(data) - 1 :]):
-                return
-            data = bytes(self._pending)
-            if is_full and b"\n" not in data and b"\r" not in data:
-                raise OnadError(f"{self._source.name}, line 1: {_TOO_LONG}")
-            dialect = detect(data, final or is_full, self._settings, self._source.name)
-            if dialect is None:
-                return
-            self._pending.clear()
-            data = self._begin(dialect, data)
-            assert self._parser
-            if opening := self._parser.opening(self.position):
+        source, resume = self._source, self._resume
+        if not self._parser:
+            data = self._sniff(data)
+            if self._parser and (opening := self._parser.opening(self.position)):
                 yield opening
-            final = final and self._source.has_ended
-        yield from self._frame(data, final)
-        if ended and resume and resume.is_rotated and self._parser.is_whole(self.unfinished):
+        if self._parser:
+            yield from self._frame(data, self._is_final)
+        if not (resume and source.has_ended):
+            return
+        if self._parser and resume.is_rotated and self._parser.is_whole(self.unfinished):
             yield from self._frame(b"", True)
+        resume.position = self.position if self._parser else resume.position
+        resume.is_read_through = bool(source.damage) or not self._pending
+
+    @property
+    def _is_final(self) -> bool:
+        """Whether the input has ended, and what it ends with is a whole line."""
+        may_grow = self._resume and self._resume.may_grow
+        return self._source.has_ended and not (may_grow or self._source.damage)
+
+    def _sniff(self, data: bytes) -> bytes:
+        """Once the dialect is settled, this returns the bytes from the first record to read."""
+        source, resume = self._source, self._resume
+        self._pending += data
+        is_full = len(self._pending) >= RECORD_BYTES
+        has_line = b"\n" in data or b"\r" in self._pending[-len(data) - 1 :]
+        if not (source.has_ended or is_full or has_line):
+            return b""
+        data, known = (
+            bytes(self._pending),
+            (resume.position.format or resume.earlier.format) if resume else None,
+        )
+        try:
+            if is_full and not (known or b"\n" in data or b"\r" in data):
+                raise OnadError(f"{source.name}, line 1: {_TOO_LONG}")
+            dialect = detect(data, self._is_final or is_full, self._settings, source.name, known)
+        except OnadError as error:
+            # Nobody asked for this file by name, and the live log must go on.
+            if not resume or resume.is_named or not resume.is_rotated:
+                raise
+            source.give_up(str(error).removeprefix(source.name).strip(" ,"))
+            return b""
+        if not dialect:
+            return b""
+        self._pending.clear()
+        return self._begin(dialect, data)
 
     def _begin(self, dialect: Dialect, data: bytes) -> bytes:
-        """Adopt the dialect, and return the bytes from the first record to read."""
-        resume = self._source.resume.position if self._source.resume else self.position
-        dialect = dialect.continued(resume.columns, self._source.earlier_columns)
+        start = self._resume.position if self._resume else self.position
+        dialect = dialect.continued(start.columns, self._columns)
         self._parser = dialect.parser(self._settings, self._source.name)
-        if resume.offset > dialect.start:
-            self._source.seek(resume.offset)
-            self._source.expect(resume.tail)
-            self.position, data = resume, b""
+        if start.offset > dialect.start:
+            self._source.seek(start.offset, start.tail)
+            self.position, data = start, b""
         else:
             lines = data.count(dialect.newline, 0, dialect.start)
             self.position = self.position.after(data, dialect.start, 1 + lines)
-        self.position = replace(self.position, columns=dialect.names)
+        self.position = replace(self.position, columns=dialect.names, format=dialect.format.name)
         return data[dialect.start :]
 
     def _frame(self, data: bytes, final: bool) -> Iterator[Unparsed]:
@@ -100,7 +127,7 @@ class Framer:
         records = object_records([], self._source.name)
         records.rejects = [Reject(line, "" if self._skipped else _TOO_LONG, piece)]
         self._skipped = 0 if ends else self._skipped + len(piece)
-        if self._skipped > _MOST_SKIPPED and not self._source.resume:
+        if self._skipped > _MOST_SKIPPED and not self._resume:
             raise OnadError(f"{self._source.name}, line {line}: {_TOO_LONG}, with no end in sight")
         self.position = self.position.after(piece, len(piece), line + ends)
         records.spans = Spans.nothing(self.position)

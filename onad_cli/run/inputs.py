@@ -9,11 +9,11 @@ from typing import Protocol
 from onad_cli.config.settings import Input
 from onad_cli.core.errors import OnadError, UsageError
 from onad_cli.core.limits import BATCH_BYTES
-from onad_cli.files.journal import Appender
+from onad_cli.files.sink import Appender
 from onad_cli.files.source import STDIN, Source
 from onad_cli.formats.records import Records
 from onad_cli.run.bad_records import BadRecords, shown
-from onad_cli.run.events import Block, End, Event
+from onad_cli.run.events import Block, End, Event, records_in
 from onad_cli.run.reader import Opened, Pace, Prepare, Reader
 
 _FIRST_BATCH_BYTES = 1 << 17
@@ -105,9 +105,7 @@ class Inputs:
             yield event
 
     def records(self) -> Iterator[Records]:
-        """The blocks that hold any."""
-        events = self.reported_events()
-        return (each.records for each in events if isinstance(each, Block) and len(each.records))
+        return records_in(self.reported_events())
 
     def _adjust(self, seconds: float, rows: int) -> None:
         """Slow stages get smaller batches, so that a signal is answered promptly."""

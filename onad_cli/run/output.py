@@ -9,7 +9,7 @@ from functools import partial
 from typing import Self
 
 from onad_cli.core.errors import Notify, UsageError
-from onad_cli.files.journal import Sink
+from onad_cli.files.sink import Appender, Sink
 from onad_cli.formats.records import Records
 from onad_cli.formats.registry import Format
 from onad_cli.formats.writer import Chunk, Style, Writer
@@ -26,20 +26,17 @@ class OutputOptions:
     only: str | None = None
     prefix: str = "onad_"
     lone_header: bool = True
-    """Whether a header goes out though no record follows it."""
+    """Whether a header goes out for an input that has no record."""
 
 
 class Output(Consumer):
     """As a context, it writes what has been taken even if an error ends the run."""
 
     def __init__(self, sink: Sink, model: Model, options: OutputOptions, notify: Notify) -> None:
-        if (
-            options.format
-            and options.format.file_reader
-            and (sink.first_bytes() or sink.is_terminal)
-        ):
-            way = "redirect stdout, or give -o an unused name"
-            raise UsageError(f"{options.format.name.title()} needs a new file: {way}")
+        self.ending = options.format.magic if options.format else b""
+        """What the output is unreadable without, if it is not text."""
+        if isinstance(sink, Appender):
+            sink.is_text = not self.ending
         self.sink, self.model, self.options, self._notify = sink, model, options, notify
         self._thread = ThreadPoolExecutor(1)
         self._waiting: deque[Future[None]] = deque()
@@ -53,6 +50,15 @@ class Output(Consumer):
     def __exit__(self, *exception: object) -> None:
         self.flush()
 
+    def require_new_file(self) -> None:
+        if (
+            self.options.format
+            and self.ending
+            and (self.sink.first_bytes() or self.sink.is_terminal)
+        ):
+            way = "redirect stdout, or give -o an unused name"
+            raise UsageError(f"{self.options.format.name.title()} needs a new file: {way}")
+
     def make_writer(self, first: Records) -> Writer:
         format = self.options.format or first.format.default_output
         earlier, encoding = self.sink.first_bytes(), self.model.config.input.encoding
@@ -60,8 +66,6 @@ class Output(Consumer):
         style = Style(self.options.prefix, has_drift, earlier, self._notify, self.sink.is_terminal)
         if encoding and format == first.format and format.sniffer:
             self._encoder = codecs.getincrementalencoder(encoding)("backslashreplace")
-            if earlier:
-                self._encoder.setstate(0)  # no second byte order mark
             style = replace(style, earlier=earlier.decode(encoding, "replace").encode())
         writer: Writer = format.load(format.writer)(style, first)
         return writer
@@ -73,8 +77,8 @@ class Output(Consumer):
                 return
             self._writer = self.make_writer(records)
             self._writer.check_names(records)
-            if not self.sink.first_bytes():
-                self._write(partial(list, [self._writer.header]))
+            # An encoder gives its byte order mark with the first text, and only then.
+            self.sink.preamble = bytes(self._encoded(self._writer.header))
         self._writer.check_names(records)
         rows = results.rows(self.options.only)
         self._put(partial(self._writer.encode, records, results, rows), len(rows))
@@ -87,6 +91,8 @@ class Output(Consumer):
         self.flush()
         if self._writer:
             self._write(self._writer.close)
+            if self.options.lone_header and not self.options.only:
+                self.sink.write(b"")
 
     def _put(self, encode: Callable[[], list[Chunk]], rows: int) -> None:
         if rows < _THREADED_ROWS and not self._waiting:
@@ -101,8 +107,11 @@ class Output(Consumer):
             return
         self._has_failed = True
         for chunk in filter(None, encode()):
-            self.sink.write(self._encoder.encode(str(chunk, "utf-8")) if self._encoder else chunk)
+            self.sink.write(self._encoded(chunk))
         self._has_failed = False
+
+    def _encoded(self, chunk: Chunk) -> Chunk:
+        return self._encoder.encode(str(chunk, "utf-8")) if self._encoder else chunk
 
     def flush(self) -> None:
         while self._waiting:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import BinaryIO, NamedTuple
 
 from onad_cli.config.settings import Input
+from onad_cli.core.errors import UsageError
 from onad_cli.core.limits import BATCH_BYTES
 from onad_cli.fields.decoder import Decoded
 from onad_cli.files.source import Source
@@ -44,7 +45,9 @@ class Pace:
 
 def whole_file_format(source: Source, named: str | None) -> Format | None:
     binary = (each for each in INPUT_FORMATS.values() if each.file_reader)
-    return next((each for each in binary if each.name == named or each.magic == source.magic), None)
+    return next(
+        (each for each in binary if each.name == named or source.magic.startswith(each.magic)), None
+    )
 
 
 class Reader:
@@ -72,7 +75,8 @@ class Reader:
                     try:
                         yield from self._read(opened)
                     finally:
-                        opened.source.close()
+                        if not opened.source.resume:
+                            opened.source.close()
                     if self.pace.stop_signal:
                         break
             except Exception:
@@ -105,10 +109,13 @@ class Reader:
     def _read(self, opened: Opened) -> Iterator[Block | Tick]:
         source, self._bytes_before = opened.source, self.bytes_read
         if format := whole_file_format(source, self._settings.format):
+            if source.resume:
+                raise UsageError(
+                    f"--new-only reads text, and {source.name} is {format.name.title()}"
+                )
             yield from self._read_whole_file(source, format)
             return
-        source.earlier_columns = source.earlier_columns or self._names
-        framer = Framer(source, self._settings, opened.dialect)
+        framer = Framer(source, self._settings, self._names, opened.dialect)
         while not source.has_ended:
             if not source.wait(0):
                 yield from self._drain(0)

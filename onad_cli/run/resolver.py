@@ -1,15 +1,19 @@
 """A stream's first records, kept until they can settle what the config leaves open."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
+from onad_cli.config.load import Request
+from onad_cli.config.settings import Config, Input
 from onad_cli.core.errors import Notify
 from onad_cli.core.limits import WARM_UP
-from onad_cli.core.names import find_field
 from onad_cli.engine.pipeline import Pipeline
 from onad_cli.fields.census import Census
-from onad_cli.fields.resolve import missing_field, resolve
+from onad_cli.fields.resolve import resolve
+from onad_cli.fields.roles import require_label
 from onad_cli.formats.columnar import object_records
 from onad_cli.formats.records import Records
+from onad_cli.run.events import Block, Event
 from onad_cli.run.scorer import BlockScorer
 from onad_cli.state.model import Model
 
@@ -25,11 +29,6 @@ def build_pipeline(model: Model, census: Census, scores: bool = True) -> Pipelin
         if name not in used and tally.content != "nothing"
     ]
     return pipeline
-
-
-def require_label(label: str | None, census: Census) -> None:
-    if label and not find_field(label, list(census.fields)):
-        raise missing_field(label, "label", list(census.fields))
 
 
 class Resolver:
@@ -77,16 +76,28 @@ class Resolver:
         for advice in pipeline.chain.advice():
             self._notify(advice)
         scorer = BlockScorer(self._model, self._notify, False, self._features, is_new=True)
+        scorer.watch.is_first_run = not self._earlier
         scorer.learn(first.split(self._earlier + passed_on)[0])
         return scorer
 
     def check(self) -> None:
-        """The input ends too soon to resolve the config. Still, say what is wrong with it."""
-        if self._latest and not self._is_checked:
+        """The input ends too soon to resolve the config. A first run still says what is wrong."""
+        if self._latest and not (self._is_checked or self._earlier):
             self._is_checked = True
             census, first = self.census()
-            trial = Model(self._model.config, self._model.given)
+            trial = Model(self._model.config, self._model.request)
             build_pipeline(trial, census)
             scorer = BlockScorer(trial, self._notify, False, False, is_new=True)
             scorer.watch.check(first, scorer.decode(first))
             scorer.watch.finish()
+
+
+def with_census(events: Iterable[Event], settings: Input) -> tuple[Census | None, Iterator[Event]]:
+    """For commands that read fields with no model: what `run` would go by, and the same events."""
+    resolver = Resolver(Model.new(Request(Config(input=settings))), lambda notice: None)
+    first, rest = list[Event](), iter(events)
+    for event in rest:
+        first.append(event)
+        if isinstance(event, Block) and resolver.survey([event.records]) and resolver.has_enough:
+            break
+    return resolver.census()[0] if resolver.survey([]) else None, chain(first, rest)

@@ -24,11 +24,12 @@ class BlockScorer:
         assert model.pipeline
         self._model, self._pipeline, self._notify = model, model.pipeline, notify
         self._frozen, self._features = frozen, features
-        self.watch = FieldWatch(model, notify, is_new)
+        self.watch = FieldWatch(model, notify, is_new, frozen)
         self._lookahead = Lookahead(model.pipeline.lookahead)
         self._decoder = Decoder(
             model.config.input,
             model.pipeline.columns,
+            model.other_fields,
             model.pipeline.uses_time,
             model.pipeline.uses_label,
         )
@@ -62,7 +63,7 @@ class BlockScorer:
             if records is not None:
                 self._model.counters.records += len(records)
                 if self._pipeline.config.drift:
-                    self._report_drift(records, results)
+                    self._report_drift(records, batch, results)
                 yield Scored(records, results)
 
     def _count(self, batch: Batch, results: Results) -> None:
@@ -79,11 +80,11 @@ class BlockScorer:
             message = f"more than {len(keys):,} keys: those longest unseen are dropped"
             self.watch.say_once("evictions", f"{message} (see limits.keys and limits.memory)")
 
-    def _report_drift(self, records: Records, results: Results) -> None:
+    def _report_drift(self, records: Records, batch: Batch, results: Results) -> None:
         rows = np.flatnonzero(results.drift)
         self._model.counters.drifts += len(rows)
         for row in rows[: self._drifts_to_name].tolist():
-            keys = [records.text(name)[row] for name in self._model.config.input.group_by]
+            keys = [key[row] for key in batch.keys]
             whose = f" for {','.join(keys)}" if keys else ""
             self._notify(f"{records.where(row)}: drift detected{whose}")
             self._drifts_to_name -= 1

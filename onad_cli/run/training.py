@@ -10,11 +10,12 @@ from onad_cli.core.names import find_field
 from onad_cli.engine.pipeline import Pipeline
 from onad_cli.fields.census import Census
 from onad_cli.fields.decoder import Decoder
+from onad_cli.fields.roles import require_label
 from onad_cli.files.spool import Spool
 from onad_cli.formats.records import Records
 from onad_cli.run.field_watch import FieldWatch
 from onad_cli.run.lookahead import Lookahead
-from onad_cli.run.resolver import build_pipeline, require_label
+from onad_cli.run.resolver import build_pipeline
 from onad_cli.state.model import Model
 
 Progress = Callable[[int, int, int], None]
@@ -65,8 +66,8 @@ def fit_model(
 
 def _decode(model: Model, pipeline: Pipeline, raw: Spool, notify: Notify) -> Iterator[Batch]:
     settings = model.config.input
-    decoder = Decoder(settings, pipeline.columns, pipeline.uses_time, labels=True)
-    watch, lookahead = FieldWatch(model, notify, is_new=True), Lookahead(pipeline.lookahead)
+    decoder = Decoder(settings, pipeline.columns, model.other_fields, pipeline.uses_time, True)
+    watch, lookahead = FieldWatch(model, notify, True, False), Lookahead(pipeline.lookahead)
     for records in raw:
         decoded = decoder.decode(records)
         for problem in decoded.problems:

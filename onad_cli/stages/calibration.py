@@ -13,7 +13,7 @@ import numpy as np
 
 from onad_cli.numerics.arrays import Flags, Floats, Ints
 from onad_cli.numerics.jit import helper, kernel, routine
-from onad_cli.numerics.keyed import Keyed, amounts, counts, floats
+from onad_cli.numerics.keyed import Keyed, amounts, counts, reals
 from onad_cli.numerics.quantiles import (
     BUFFER,
     CENTROIDS,
@@ -28,6 +28,8 @@ MEMORY = 100_000
 PATIENCE = 250
 SMALLEST_P = 1e-300
 _FEWEST_SCORES = 4
+# Learned scores are held to this, so that all that is computed from them stays finite.
+_LARGEST_SCORE = 1e290
 # A scale from few scores may well be too small.
 _DOUBT = 8.0
 _YOUTH = 100
@@ -144,7 +146,7 @@ def _calibrate(
             change = 1.0 if p < _STRAINS_BELOW or score > far else -_TOLERATED_SHARE
             m.strain[slot] = max(m.strain[slot] + change, 0.0)
             if m.grace[slot] or score <= far:
-                add(m, slot, score)
+                add(m, slot, min(max(score, -_LARGEST_SCORE), _LARGEST_SCORE))
             m.grace[slot] = max(m.grace[slot] - 1, 0)
             due = m.buffered[slot] >= min(BUFFER, max(_FEWEST_SCORES, total / 3))
             if m.strain[slot] >= PATIENCE:
@@ -159,12 +161,12 @@ class Calibration(Keyed):
         super().__init__()
         self.declare(
             CalibrationState,
-            level=floats(CENTROIDS),
+            level=reals(CENTROIDS),
             rank=amounts(CENTROIDS),
             size=counts(most=CENTROIDS),
-            buffer=floats(BUFFER),
+            buffer=reals(BUFFER),
             buffered=counts(most=BUFFER),
-            tail=floats(6),
+            tail=reals(6),
             strain=amounts(),
             grace=counts(fill=PATIENCE // 10),
             share=share,

@@ -43,7 +43,7 @@ class Chain(Keyed):
         for position, stage in enumerate(self.transformers, 1):
             self.adopt(f"{position}.{stage.name}", stage)
         self.columns = self.transformers[-1].outputs if transformers else list(columns)
-        detector = detector.stage.resolve(detector, self.columns, context)
+        self.detector_choice = detector = detector.stage.resolve(detector, self.columns, context)
         self.detector = cast(Detector, detector.stage(detector.options, self.columns, context))
         self.adopt(detector.name, self.detector)
         self.calibration = self.adopt("calibration", Calibration(self.detector.calibrated_share))

@@ -107,7 +107,7 @@ def learnable(batch: Batch, mode: Mode) -> Any:
     """The rows that detectors learn: under `fit`, not those labelled as anomalies."""
     if not mode.detectors_learn:
         return np.zeros(len(batch), np.bool_)
-    return batch.active & (batch.label != 1) if mode.fitting else batch.active
+    return batch.teaches & (batch.label != 1) if mode.fitting else batch.teaches
 
 
 def blame_fields(

@@ -200,8 +200,8 @@ class PoolDetector(Detector):
         self.pool = self.adopt("pool", Keyed())
         self.pool.declare(
             Pool,
-            sample=floats(window, width),
-            frame=floats(4, width),
+            sample=floats(window, width, gaps=True),
+            frame=floats(4, width, gaps=True),
             seen=counts(),
             built_at=counts(),
             draws=counts(fill=first_draw(self.options.seed)),

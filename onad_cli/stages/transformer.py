@@ -66,6 +66,8 @@ class Transformer(Stage):
     """Whether `name_cells` has something to say."""
     names_grow = False
     """Whether new names can turn up as it learns."""
+    placeholders: tuple[str, ...] = ()
+    """The columns that it makes for such names."""
 
     def setup(self) -> None:
         self.made, self.in_place, self._keeps_taken = self.taken, True, False
@@ -151,7 +153,7 @@ class Transformer(Stage):
         return self.learns and mode.transformers_learn
 
     def transform(self, batch: Batch, mode: Mode) -> Batch:
-        learn = batch.active if self.is_learning(mode) else np.zeros(len(batch), np.bool_)
+        learn = batch.teaches if self.is_learning(mode) else np.zeros(len(batch), np.bool_)
         if self._schedule and self.is_learning(mode) and len(batch):
             made = self._compute_on_schedule(batch, learn, mode, self._schedule)
         else:

@@ -79,6 +79,7 @@ class VocabularyStage(Transformer):
         columns, self._capacity = len(self.taken), capacity
         names = [*(f"#{place + 1}" for place in range(capacity)), *[OTHER] * has_other]
         self.produce(self.derived(f"={name}" for name in names))
+        self.placeholders = tuple(c.name for c in self.made if not c.name.endswith(OTHER))
         self.declare(
             Vocabulary,
             hashes=counts(columns, capacity),

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from onad_cli.config.load import Request, read_config
+from onad_cli.config.load import Request
 from onad_cli.config.values import InvalidError, Names, doc, validate
 from onad_cli.config.yaml_text import YamlError, dump_yaml, load_yaml
 from onad_cli.core.batch import Batch
@@ -54,7 +54,7 @@ def from_magnifier(text: bytes, source: str, features: Sequence[str]) -> Model:
     if features and (len(features) != width or len(set(features)) != width):
         raise UsageError(f"the model has {width} features: give --features {width} different names")
     flags = {"features": list(features)} if features else {}
-    model = Model.new(Request(read_config("magnifier"), flags))
+    model = Model.new(Request.named("magnifier", flags))
     names = Names(features or map(str, range(1, width + 1)))
     # No density is below 0, and no score above 1e308.
     rule = {"density": file.threshold} if file.threshold else {"density": None, "score": 1e308}

@@ -5,12 +5,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from onad_cli.config.agreement import Given, reconcile
+from onad_cli.config.agreement import FIELD_CHOICES, reconcile, to_remember
 from onad_cli.config.load import Request
 from onad_cli.config.settings import Config, Threshold
 from onad_cli.core.errors import UsageError
 from onad_cli.engine.pipeline import Pipeline
 from onad_cli.files.cursor import Cursor
+from onad_cli.formats.records import Flat
 from onad_cli.state.counters import Counters
 
 
@@ -18,12 +19,15 @@ from onad_cli.state.counters import Counters
 class Model:
     config: Config
     """As asked for, until the first records resolve it. Its threshold is the one in force."""
-    given: Given
+    request: Request
+    """What the model was made with."""
     pipeline: Pipeline | None = None
-    first_records: list[dict[str, str]] = field(default_factory=list)
+    first_records: list[Flat] = field(default_factory=list)
     """Those that have come so far, while there are too few to resolve the config."""
     other_fields: list[str] = field(default_factory=list)
     """Fields that are known and not used, so that a new one can be told from them."""
+    featureless: int = 0
+    """How many records in a row, up to the last, have had none of the features."""
     counters: Counters = field(default_factory=Counters)
     cursors: list[Cursor] = field(default_factory=list)
     tuning: dict[str, Any] = field(default_factory=dict)
@@ -31,7 +35,7 @@ class Model:
 
     @classmethod
     def new(cls, request: Request) -> "Model":
-        return cls(request.merged(), Given.of(request))
+        return cls(request.merged(), to_remember(request))
 
     def require_trained(self) -> None:
         if not self.pipeline:
@@ -43,8 +47,9 @@ class Model:
         pipeline = self.pipeline
         uses_time = not pipeline or any(stage.uses_time for stage in pipeline.stages)
         uses_label = bool(pipeline and pipeline.uses_label)
+        fixed = [*FIELD_CHOICES, *["time", "timezone"] * uses_time, *["label"] * uses_label]
         before = self.config.threshold
-        self.config, self.given = reconcile(self.config, self.given, request, uses_time, uses_label)
+        self.config, self.request = reconcile(self.config, self.request, request, fixed)
         if self.config.threshold is not before:
             self.tuning = {}
         if pipeline:

@@ -36,9 +36,7 @@ def overview(model: Model, slots: list[int]) -> dict[str, Any]:
         "threshold": ({"false_alarm_rate": rule.rate} if rule.cut is None else {}) | sparse(rule),
         "tuning": model.tuning,
         "counters": model.counters.by_name(),
-        "cursors": {
-            cursor.path: cursor.line - 1 for cursor in model.cursors if not cursor.is_backlog
-        },
+        "cursors": {cursor.path: cursor.line - 1 for cursor in model.cursors if not cursor.skipped},
         "keys": len(pipeline.keys) if pipeline else 0,
         "models": [],
     }

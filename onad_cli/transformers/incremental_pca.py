@@ -107,7 +107,7 @@ class IncrementalPca(Transformer):
         assert self.fence
         exact, fence = ExactSubspaces(), self.fence.model
         for batch in training.batches():
-            batch = batch.where(batch.active)
+            batch = batch.where(batch.teaches)
             values, mean = self.numbers(batch), self.model.mean[batch.slot]
             values = np.where(np.isnan(values), mean, values).clip(
                 -LARGEST_LEARNED, LARGEST_LEARNED

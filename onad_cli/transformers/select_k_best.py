@@ -112,7 +112,7 @@ class SelectKBest(Transformer):
         self.declare(
             SelectKBestState,
             sums=floats(self.width, 6),
-            queues=floats(2, self.options.balance or 0, self.width),
+            queues=floats(2, self.options.balance or 0, self.width, gaps=True),
             queued=counts(2),
             labelled=counts(),
             correlation=floats(self.width),

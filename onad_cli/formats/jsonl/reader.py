@@ -9,16 +9,17 @@ import numpy as np
 import orjson
 
 from onad_cli.core.errors import OnadError
-from onad_cli.core.limits import COLUMNS, NESTING
+from onad_cli.core.limits import COLUMNS
 from onad_cli.core.position import Position
 from onad_cli.core.text import Text, as_bytes
 from onad_cli.formats.columnar import Columns, ObjectRecords
 from onad_cli.formats.dialect import DECIMALS, Dialect, Parser, ReadingOptions
 from onad_cli.formats.object_columns import (
     MIXED,
+    TOO_DEEP,
     ObjectColumns,
+    OversizedError,
     Shape,
-    TooDeepError,
     merge_shapes,
 )
 from onad_cli.formats.records import NOT_UTF8, is_utf8, line_records
@@ -32,7 +33,6 @@ _SAMPLE_LINES = 64
 _OPEN, _CLOSE = b"{}"
 _RECORD_START = re.compile(rb'\s*(\{\s*["}]|\[\s*([-\d"\[{]|true|false|null|NaN).*\]\s*$)')
 _DOCUMENT_START = re.compile(rb"\s*(\{|\[\s*[\[{].*|\[)\s*$")
-_TOO_DEEP = f"nested deeper than the limit of {NESTING} levels"
 
 
 def _exact(line: bytes) -> Any:
@@ -53,7 +53,7 @@ def parse_line(line: bytes) -> Any:
         except UnicodeDecodeError:
             return NOT_UTF8
         except RecursionError:
-            return _TOO_DEEP
+            return TOO_DEEP
         except ValueError:
             return f"not valid JSON ({error.msg} at column {error.colno})"
     return value if isinstance(value, dict | list) else "not a JSON object or array"
@@ -139,9 +139,9 @@ class JsonParser(Parser):
                 kept = objects if len(rows) == len(objects) else [objects[r] for r in rows.tolist()]
                 columns = ObjectColumns(kept)
                 break
-            except TooDeepError as error:
-                keep[rows[error.rows]] = False
-                causes |= dict.fromkeys(rows[error.rows].tolist(), _TOO_DEEP)
+            except OversizedError as error:
+                keep[rows[list(error.causes)]] = False
+                causes |= {int(rows[row]): cause for row, cause in error.causes.items()}
         # Fields that come and go add up, so that Arrow is not surprised by them twice.
         merged = merge_shapes(self._shape, columns.shape)
         is_usable = isinstance(merged, dict) and len(merged) <= COLUMNS // 10
@@ -152,6 +152,9 @@ class JsonParser(Parser):
         self, data: bytes, start: Ints, end: Ints, keep: Flags, causes: dict[int, str]
     ) -> Columns | None:
         """Rows match lines if each line is in braces and their counts are equal."""
+        long = np.flatnonzero(end - start > 2 * COLUMNS).tolist()
+        if any(data.count(b",", start[row], end[row]) >= COLUMNS for row in long):
+            return None  # it may have too many fields
         if self._shape is None:
             sample = data[: end[min(_SAMPLE_LINES, len(end) - 1)]].split(b"\n")
             self._by_orjson(sample, np.zeros(len(sample), np.bool_), {})

@@ -1,0 +1,93 @@
+"""Which fields are the time, the key and the label, and reading them. Every command asks here."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from onad_cli.config.settings import Input
+from onad_cli.config.values import Names
+from onad_cli.core.errors import UsageError, suggest
+from onad_cli.core.names import find_field
+from onad_cli.core.text import Text, key_hashes
+from onad_cli.fields import field_names
+from onad_cli.fields.census import Census, Tally
+from onad_cli.fields.spelling import in_any_case
+from onad_cli.fields.values import Problem, read_labels, read_times, time_problems
+from onad_cli.formats.records import Records
+from onad_cli.numerics.arrays import Floats, Ints
+
+
+def missing_field(name: str, role: str, fields: list[str]) -> UsageError:
+    return UsageError(
+        f"{role} '{name}' is not in the input {suggest(name, fields, 'fields found')}"
+    )
+
+
+def require_label(label: str | None, census: Census) -> None:
+    if label and not find_field(label, list(census.fields)):
+        raise missing_field(label, "label", list(census.fields))
+
+
+def with_roles(settings: Input, census: Census) -> Input:
+    fields = list(census.fields)
+
+    def found(name: str, role: str) -> str:
+        if (actual := find_field(name, fields)) is None:
+            raise missing_field(name, role, fields)
+        return actual
+
+    time = found(settings.time, "time field") if settings.time else likely_time(census)
+    tally = census.fields[time] if time and settings.time else Tally()
+    if (problem := tally.time_problem) and (
+        problem.is_ambiguous or not tally.times + tally.numbers
+    ):
+        raise UsageError(str(problem))
+    # Labels are often absent from the records that a model is later run on.
+    label = settings.label and (find_field(settings.label, fields) or settings.label)
+    group_by = Names(found(name, "group_by field") for name in settings.group_by)
+    return replace(settings, time=time, label=label, group_by=group_by)
+
+
+def likely_time(census: Census) -> str | None:
+    def likelihood(name: str) -> int:
+        content = census.fields[name].content
+        is_named = field_names.is_time(name) and content in ("time", "number")
+        return 2 * (content == "time") + is_named
+
+    best = max(census.fields, key=likelihood, default=None)
+    return best if best and likelihood(best) else None
+
+
+def likely_key(census: Census) -> str | None:
+    """Only ever a suggestion: a model has keys if it is asked to."""
+    keys = (n for n, tally in census.fields.items() if field_names.is_key(n) and tally.all_whole)
+    return next(keys, None)
+
+
+def likely_label(census: Census) -> str | None:
+    return next(filter(field_names.is_label, census.fields), None)
+
+
+def times_of(records: Records, settings: Input) -> tuple[Floats, list[Problem]]:
+    """NaN where there is none."""
+    if not settings.time:
+        return np.full(len(records), np.nan), []
+    records = in_any_case(records, [settings.time])
+    times, status = read_times(records, settings.time, settings)
+    return times, time_problems(records, settings.time, status)
+
+
+def labels_of(records: Records, settings: Input) -> tuple[Floats, list[Problem]]:
+    name = settings.label or ""
+    return read_labels(in_any_case(records, [name]), name, settings.positive)
+
+
+def key_parts(records: Records, group_by: Sequence[str]) -> tuple[Text, ...]:
+    return tuple(map(in_any_case(records, group_by).text, group_by))
+
+
+def keys_of(records: Records, group_by: Sequence[str]) -> Ints:
+    return (
+        key_hashes(key_parts(records, group_by)) if group_by else np.zeros(len(records), np.int64)
+    )

@@ -1,0 +1,93 @@
+"""A field as numbers, times or labels, and the cells that could not be read so."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from onad_cli.config.settings import Input
+from onad_cli.core.names import folded
+from onad_cli.core.text import Text
+from onad_cli.formats.numbers import AMBIGUOUS, MISSING, UNREADABLE, parse_numbers
+from onad_cli.formats.records import Records
+from onad_cli.formats.times import TIME, from_epoch, parse_times
+from onad_cli.numerics.arrays import Bytes, Floats
+
+_LABEL_WORDS = dict.fromkeys(("yes", "y", "t"), 1.0) | dict.fromkeys(("no", "n", "f"), 0.0)
+NUMBER_PROBLEMS = {
+    UNREADABLE: "is not a number",
+    AMBIGUOUS: "could have a decimal comma or a thousands mark: say which with --decimal",
+}
+_TIME_PROBLEMS = {
+    UNREADABLE: "is not a time in a known form: describe it with --time-format",
+    AMBIGUOUS: "could be day first or month first: say which with --time-format",
+}
+_LABEL_PROBLEMS = {
+    UNREADABLE: "is not true/false, 1/0 or yes/no: name the value of anomalies with --positive"
+}
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Cells of one field that could not be read, and were taken as missing."""
+
+    field: str
+    where: str
+    text: str
+    cause: str
+    count: int
+    row: int
+    is_ambiguous: bool
+
+    def __str__(self) -> str:
+        text = self.text if len(self.text) < 80 else self.text[:77] + "..."
+        return f"{self.where}: '{text}' in field '{self.field}' {self.cause}"
+
+
+def problems_in(
+    records: Records, name: str, status: Bytes, causes: dict[int, str]
+) -> list[Problem]:
+    found = []
+    for kind, cause in causes.items():
+        if len(rows := np.flatnonzero(status == kind)):
+            row = int(rows[0])
+            where = records.where(row)
+            text = records.text(name)[row]
+            found.append(Problem(name, where, text, cause, len(rows), row, kind == AMBIGUOUS))
+    return found
+
+
+def _one_field(records: Records, name: str) -> tuple[Floats, Bytes]:
+    values, status = records.numbers([name])
+    return values.reshape(-1), status.reshape(-1)
+
+
+def read_times(records: Records, name: str, settings: Input) -> tuple[Floats, Bytes]:
+    if settings.time_format:
+        return parse_times(records.text(name), settings.time_format, settings.timezone)
+    seconds, status = _one_field(records, name)
+    seconds = from_epoch(seconds)
+    if len(rows := np.flatnonzero(status > MISSING)):
+        text = records.text(name).take(rows)
+        seconds[rows], status[rows] = parse_times(text, None, settings.timezone)
+    status[status < MISSING] = TIME
+    return seconds, status
+
+
+def read_labels(records: Records, name: str, positive: str | None) -> tuple[Floats, list[Problem]]:
+    """1 for an anomaly, 0 for a normal record, NaN for no label; other numbers as they are."""
+    labels, status = _one_field(records, name)
+    words = np.flatnonzero(status > MISSING)
+    distinct, inverse = records.text(name).take(words).distinct() if len(words) else ([], words)
+    if positive is None:
+        labels[words] = np.array([_LABEL_WORDS.get(folded(w), np.nan) for w in distinct])[inverse]
+        status[words] = np.where(np.isnan(labels[words]), UNREADABLE, MISSING)
+        return labels, problems_in(records, name, status, _LABEL_PROBLEMS)
+    wanted = parse_numbers(Text.of([positive]))[0][0]
+    labels = np.where(status == MISSING, np.nan, labels == wanted)
+    labels[words] = np.array([folded(word) == folded(positive) for word in distinct])[inverse]
+    return labels, []
+
+
+def time_problems(records: Records, name: str, status: Bytes) -> list[Problem]:
+    is_fine = not len(status) or status.max() <= MISSING
+    return [] if is_fine else problems_in(records, name, status, _TIME_PROBLEMS)

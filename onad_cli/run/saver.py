@@ -1,0 +1,105 @@
+"""Saving a model so that the state never gets ahead of the output, and recovering from a kill."""
+
+import os
+import threading
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from onad_cli.core.errors import Notify
+from onad_cli.files.journal import Entry, Journal
+from onad_cli.files.own_files import OwnFiles
+from onad_cli.files.sink import Appender, Sink
+from onad_cli.files.source import Source
+from onad_cli.run.events import Scored
+from onad_cli.run.output import Output
+from onad_cli.state.model import Model
+from onad_cli.state.store import Store
+
+if TYPE_CHECKING:
+    from onad_cli.files.tracker import Tracker
+
+
+class Saver:
+    """The state, its journal and its cursors, kept in step with the files that a run writes."""
+
+    def __init__(
+        self, model: Model, store: Store, output: Output, rejects: Sink | None, notify: Notify
+    ) -> None:
+        self._model, self._store, self._output, self._notify = model, store, output, notify
+        self._sinks = [sink for sink in (output.sink, rejects) if sink]
+        self._files = [s for s in self._sinks if isinstance(s, Appender) and s.is_file]
+        self._journal, self._lock = Journal(store.path), threading.Lock()
+        self._left = self._journal.read(self._progress(), store.checksum)
+        self._entry = Entry(self._progress())
+        self._tracker: Tracker | None = None
+        self._has_records = False
+        self._missing: list[Appender] = []
+        for file in self._files:
+            file.on_mark = self._write_journal
+            if marks := self._left.marks.get(os.path.realpath(file.path)):
+                self._missing += [file] * (not file.recover(marks, output.ending))
+
+    def _progress(self) -> tuple[int, int]:
+        return self._model.counters.records, self._model.counters.bad_records
+
+    def follow(self, names: list[str], ours: OwnFiles) -> Iterator[Source]:
+        """What is new in these logs."""
+        from onad_cli.files.tracker import Tracker
+
+        cursors = self._model.cursors if self._left.cursors is None else self._left.cursors
+        encoding = self._model.config.input.encoding
+        tracker = Tracker(names, cursors, self._left.plan, encoding, ours, self._notify)
+        self._tracker = tracker
+        self._entry = Entry(self._progress(), {}, tracker.cursors(False), tracker.plan)
+        again = f"; records of {tracker.starts()} may now be there twice" * bool(tracker.plan)
+        for file in self._missing:
+            gone = f"a killed run wrote to {file.name}, which has since been rotated out of sight"
+            self._notify(gone + again.replace("be there twice", "be in both"))
+        for file in self._files:
+            kept = f"{file.name} keeps lines of a killed run that this one does not repeat"
+            file.on_mismatch = partial(self._notify, kept + again)
+        if tracker.has_news:
+            self._write_journal()
+        return tracker.sources()
+
+    def _write_journal(self) -> None:
+        """The output and the rejects are written on different threads."""
+        with self._lock:
+            marks = {os.path.realpath(file.path): list(file.marks) for file in self._files}
+            self._journal.write(replace(self._entry, marks=marks))
+
+    def take(self, scored: Scored) -> None:
+        if self._tracker and scored.records.spans:
+            self._tracker.advance(scored.records.spans.position)
+        self._has_records |= bool(len(scored.records))
+
+    @property
+    def _is_catching_up(self) -> bool:
+        """A state saved now would not know of the killed run's output that is yet to recur."""
+        return bool(self._tracker) and any(file.is_catching_up for file in self._files)
+
+    def save_midway(self) -> None:
+        if not (self._output.ending or self._is_catching_up):
+            self._save(is_whole=False)
+
+    def save_last(self, is_whole: bool) -> None:
+        if not is_whole and self._is_catching_up:
+            return
+        if self._has_records or self._store.checksum or self._tracker:
+            self._save(is_whole)
+        self._journal.remove()
+
+    def _save(self, is_whole: bool) -> None:
+        for file in self._files:
+            file.stop_matching()
+        for sink in self._sinks:
+            sink.sync()
+        if self._tracker:
+            self._model.cursors = self._tracker.cursors(is_whole)
+        self._store.save(self._model)
+        for file in self._files:
+            file.forget_marks()
+        self._entry = replace(self._entry, progress=self._progress(), cursors=None)

@@ -1,0 +1,96 @@
+"""From format 1. It did not describe its arrays, so they stay undescribed until the next save."""
+
+import copy
+from typing import Any
+
+import orjson
+
+Document = dict[str, Any]
+_FINGERPRINT_BYTES = 2048
+# Format 1 kept a config's content, not its name. These are the configs that were shipped with it.
+_SHIPPED: dict[str, Document] = {
+    "access_logs": {
+        "input": {"categories": ["*status*"]},
+        "transformers": ["log"],
+        "detector": {"ensemble": {"members": ["rarity", "gaussian"]}},
+    },
+    "magnifier": {
+        "detector": {"gaussian": {"memory": 1000000000000000}},
+        "threshold": {"density": 0.01},
+    },
+    "robot": {
+        "input": {"features": ["q", "torque"]},
+        "transformers": [
+            {"derivatives": {"columns": ["q"], "order": 3}},
+            {"joint_power": {"torque": ["torque"], "velocity": ["q.*.velocity"]}},
+        ],
+        "detector": "crowd",
+    },
+    "sensors": {"detector": "control_chart", "threshold": {"score": 3.5}},
+    "servers": {"input": {"group_by": ["host"]}, "threshold": {"cooldown": "30m"}},
+    "text_logs": {
+        "input": {"format": "lines"},
+        "transformers": [{"tokenize": {"mask_digits": True, "mask_ids": True}}],
+        "detector": {"rarity": {"capacity": 8192}},
+    },
+    "transactions": {
+        "transformers": ["log"],
+        "detector": {"ensemble": {"members": ["crowd", "rarity"]}},
+        "threshold": {"cooldown": 0},
+    },
+    "wide": {"detector": {"pca_residual": {"n_components": 10}}},
+}
+
+
+def from_format_1(old: Document) -> Document:
+    new = copy.deepcopy(old)
+    new["request"] = _request(new.pop("given"), new["config"]["input"])
+    new["cursors"] = [_cursor(cursor) for cursor in new.get("cursors", ())]
+    new["first_records"] = [orjson.dumps(r).decode() for r in new.get("first_records", ())]
+    if arrays := new.get("arrays"):
+        _name_chosen_detectors(new["config"]["detector"], "", arrays)
+        if "drift" in arrays:
+            fence = arrays["drift/fence"]
+            arrays["drift"] |= {"lowest": fence["low"], "highest": fence["high"]}
+    return new
+
+
+def _request(given: Document, settings: Document) -> Document:
+    config, flags = (orjson.loads(given.get(part, "{}")) for part in ("config", "flags"))
+    # A flag with this value was stored, whichever flag it was.
+    if flags.get("rejects") == "lines":
+        del flags["rejects"]
+        settings["rejects"] = config.get("input", {}).get("rejects")
+    config = {name: part for name, part in config.items() if part or name == "drift"}
+    shipped = next((name for name, content in _SHIPPED.items() if content == config), None)
+    return {"shipped": shipped, "config": config, "flags": flags}
+
+
+def _cursor(cursor: Document) -> Document:
+    is_backlog = cursor.pop("is_backlog", "false") == "true"
+    head_size = min(int(cursor["offset"]), _FINGERPRINT_BYTES)
+    return cursor | {"head_size": head_size, "skipped": "backlog" if is_backlog else ""}
+
+
+def _name_chosen_detectors(detector: Document, path: str, arrays: Document) -> None:
+    """Within an ensemble, `auto` was stored as such. The arrays' paths say what it chose."""
+    ((name, options),) = detector.items()
+    if name == "ensemble":
+        for number, member in enumerate(options["members"], 1):
+            _name_chosen_detectors(member["detector"], f"{path}ensemble/{number}/", arrays)
+    elif name == "auto":
+        chosen, own = _detector_at(path, arrays), {"columns": options["columns"]}
+        if chosen == "ensemble":
+            names = (_detector_at(f"{path}ensemble/{number}/", arrays) for number in range(1, 5))
+            members = [*filter(None, names)]
+            is_series = "mahalanobis" in members or "pca_residual" in members
+            crowd = {"crowd": {"n_groups": 32}} if is_series else "crowd"
+            own["members"] = [crowd if each == "crowd" else each for each in members]
+        detector.clear()
+        detector[chosen] = own
+
+
+def _detector_at(path: str, arrays: Document) -> str:
+    """Transformers' names start with their number."""
+    parts = (key.removeprefix(path).split("/")[0] for key in arrays if key.startswith(path))
+    return next((part for part in parts if part != "calibration" and not part[0].isdigit()), "")
