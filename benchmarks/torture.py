@@ -1,13 +1,12 @@
 """Kill `onad run --new-only -o` again and again while its log grows and rotates.
 
-At the end, the output and the model must equal those of one undisturbed run.
+At the end, the output and the model must equal those of one undisturbed run. It needs
+logrotate.
 """
 
 import argparse
-import gzip
 import json
 import random
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,12 +16,15 @@ from pathlib import Path
 
 import yaml
 
+STYLES = ("create", "copytruncate")
+
 
 @dataclass
 class Outcome:
     kills: int = 0
     kills_after_output: int = 0
     kills_inside_save: int = 0
+    kills_before_any_save: int = 0
     overlaps: int = 0
     rotations: int = 0
     records: int = 0
@@ -30,11 +32,12 @@ class Outcome:
 
 
 class Writer:
-    """Appends lines, at times half of one, and rotates in each of the usual ways."""
+    """Appends lines, at times half of one, and has logrotate rotate them."""
 
     def __init__(self, log, rng):
         self.log, self.rng = log, rng
         self.lines, self.unwritten, self.rotations = [], "", 0
+        self.delays = rng.random() < 0.5
         log.touch()
 
     def append(self, whole=False):
@@ -51,19 +54,12 @@ class Writer:
     def rotate(self):
         self.append(whole=True)
         self.rotations += 1
-        for number in range(self.rotations - 1, 0, -1):
-            for old in self.log.parent.glob(f"{self.log.name}.{number}*"):
-                if old.suffixes[1] == f".{number}":
-                    old.rename(str(old).replace(f".log.{number}", f".log.{number + 1}"))
-        first, style = Path(f"{self.log}.1"), self.rng.choice(["rename", "gzip", "copytruncate"])
-        if style == "copytruncate":
-            shutil.copy(self.log, first)
-        else:
-            self.log.rename(first)
-        self.log.write_text("")
-        if style == "gzip":
-            Path(f"{first}.gz").write_bytes(gzip.compress(first.read_bytes()))
-            first.unlink()
+        style = self.rng.choice(STYLES) + "\ndelaycompress" * self.delays
+        config = self.log.with_name("logrotate.conf")
+        config.write_text(f"{self.log} {{\nrotate 9999\ncompress\n{style}\n}}\n")
+        config.chmod(0o644)
+        status = self.log.with_name("logrotate.status")
+        subprocess.run(["logrotate", "-f", "-s", status, config], check=True)
 
 
 def size_of(path):
@@ -81,8 +77,15 @@ def torture(onad, folder, kills, seed):
     saving = folder / ".state.yaml.tmp"
     writer, run = Writer(log, rng), [*onad, "run", "--group-by", "host", "--state"]
     command = [*run, state, "--new-only", log, "-o", out, "--checkpoint-every", "150"]
-    writer.append()
-    subprocess.run(command, check=True)
+    for _ in range(200):
+        writer.append()
+    # The first run dies as its output begins, and its log is rotated before the next.
+    with subprocess.Popen(command[:-2]) as first:
+        while not size_of(out) and first.poll() is None:
+            time.sleep(0.001)
+        first.kill()
+    outcome.kills_before_any_save = int(not state.exists())
+    writer.rotate()
     while outcome.kills < kills:
         writer.append()
         before, aim = size_of(out), rng.choice(["any time", "output", "save"])

@@ -7,14 +7,17 @@ import json
 import os
 import pty
 import select
+import shutil
 import subprocess
 import sys
 import tempfile
+import time
 import traceback
 import warnings
 from pathlib import Path
 
 import numpy as np
+import pytest
 import yaml
 from scipy.signal import lfilter
 
@@ -49,6 +52,19 @@ NOISES = {
     "poisson": lambda rng, shape: rng.poisson(5, shape),
     "autocorrelated": lambda rng, shape: lfilter([1], [1, -0.9], rng.normal(size=shape), axis=0),
 }
+
+
+def needs(program):
+    """CI installs it, and so never skips."""
+    is_missing = not (shutil.which(program) or os.environ.get("CI"))
+    return pytest.mark.skipif(is_missing, reason=f"needs {program}")
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
 
 
 def environment(**more):
@@ -103,7 +119,9 @@ def forked(*words, dies_at=None):
                 os.write, os.replace, os.unlink = (
                     mortal(c, steps) for c in (write, os.replace, os.unlink)
                 )
-                os._exit(exit_status(list(map(str, words))))
+                status = exit_status(list(map(str, words)))
+                sys.stderr.flush()
+                os._exit(status)
             except BaseException:
                 write(2, traceback.format_exc().encode())
             finally:
@@ -225,13 +243,13 @@ def cut(data, sizes):
     return pieces
 
 
-def output_of(model, pieces, frozen=False, notices=None, features=False, steps=()):
+def output_of(model, pieces, frozen=False, notices=None, features=False):
     """The bytes that `onad run` or `onad transform` prints, from the same reader and loop."""
     notify = ([] if notices is None else notices).append
     with tempfile.TemporaryFile() as file:
         kind = FeatureOutput if features else Output
         with kind(Sink(file.fileno(), "output"), model, OutputOptions(), notify) as output:
-            loop = Loop(model, notify, [output], frozen=frozen, features=features, steps=steps)
+            loop = Loop(model, notify, [output], frozen=frozen, features=features)
             loop.run(events_of(pieces, model.config.input, loop.prepare))
         file.seek(0)
         return file.read()

@@ -1,5 +1,7 @@
 """A config for every registered stage, and data that each can run on."""
 
+import json
+
 import numpy as np
 from harness import SAMPLES
 
@@ -65,6 +67,25 @@ SHIPPED = {
     name: next(SAMPLES.glob("engines_val*" if name == "magnifier" else f"{name}.*")).name
     for name in shipped_configs()
 }
+
+
+def untidy_lines(count, seed=0, hosts=("a",)):
+    """The same as JSON Lines, with other letter case, odd cells, stray fields and stray lines."""
+    rng, lines = np.random.default_rng(seed), []
+    strays = ['{"msg":"restart"}', "{}", "[1,2,3]", "", "not json", '{"a":{"x":1}}']
+    for at, record in enumerate(mixed_records(count, seed, hosts)):
+        for name in list(record):
+            if rng.random() < 0.04:
+                record[name.upper() if at % 2 else name.title()] = record.pop(name)
+        odd = ["oops", "", None, " 1.5 ", "12%", True, [7], *["1,234"] * (at > 30)]
+        if at > 3 and rng.random() < 0.1:
+            record[str(rng.choice(["a", "b", "c"]))] = odd[rng.integers(len(odd))]
+        if at // 50 % 3 == 1:
+            record[f"late{at // 200}"] = at if at % 50 > 9 else "soon"
+        lines.append(json.dumps(record))
+        if at > 8 and rng.random() < 0.04:
+            lines.append(str(rng.choice(strays)))
+    return [f"{line}\n".encode() for line in lines]
 
 
 def mixed_records(count, seed=0, hosts=("a",), gaps=0.03):

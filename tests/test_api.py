@@ -81,3 +81,27 @@ def test_a_stage_from_another_package(tmp_path):
     config, data = save_config(tmp_path, "detector: first"), jsonl(table([*noise(99)[:, 0], 50]))
     last = parse_jsonl(onad("run", "-c", config, input=data, env=env).out)[-1]
     assert (last["onad_score"], last["onad_why"][0]["field"]) == (50, "x0")
+
+
+def test_a_frozen_call_changes_nothing_that_is_saved(tmp_path):
+    config = {"transformers": ["diff"], "detector": "gaussian"}
+    plain, disturbed = Scorer(config), Scorer(config)
+    for scorer in (plain, disturbed):
+        scorer.process(noise(100))
+    disturbed.process(np.array([500.0]), frozen=True)
+    for name, scorer in (("plain", plain), ("disturbed", disturbed)):
+        scorer.save(tmp_path / name)
+    assert (tmp_path / "plain").read_bytes() == (tmp_path / "disturbed").read_bytes()
+    together = Scorer.load(tmp_path / "plain").process(np.array([500.0, 501]), frozen=True)
+    assert disturbed.process(np.array([501.0]), frozen=True).score == together.score[1]
+    assert disturbed.process(np.ones(1)).score == plain.process(np.ones(1)).score
+
+
+def test_odd_arrays_and_numbers():
+    values = noise(100, 2)
+    masked = np.ma.masked_greater(values, 1.5)
+    expected = Scorer().process(np.where(values > 1.5, np.nan, values)).score
+    np.testing.assert_array_equal(Scorer().process(masked).score, expected)
+    for data in (np.zeros((200, 0)), [{"v": 10**400}], [{"v": list(range(20_000))}]):
+        with pytest.raises(OnadError):
+            Scorer().process(data)

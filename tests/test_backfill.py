@@ -114,3 +114,12 @@ def test_a_worker_killed_in_mid_job_changes_nothing(tmp_path, cluster):
         assert (job.wait(200), job.stderr.read()) == (0, b"")
     assert written < len(list((tmp_path / "out").glob("part-*")))
     assert lines_in(tmp_path / "out") == sorted(expected.splitlines())
+
+
+def test_parts_keep_the_inputs_encoding(tmp_path):
+    text = pd.DataFrame(mixed_records(300, hosts=["é"])).to_csv(index=False)
+    (tmp_path / "in.csv").write_bytes(text.encode("utf-16"))
+    words = (tmp_path / "in.csv", *KEYED, "--encoding", "utf-16")
+    onad("backfill", *words, "-o", tmp_path / "out", "--workers", 1)
+    (part,) = (tmp_path / "out").iterdir()
+    assert part.read_bytes() == onad("run", *words).stdout

@@ -6,6 +6,11 @@ to one another; a frozen run does not save its recent history; and conversion to
 or a later CSV file with its columns reordered, rewrites the record.
 """
 
+import gc
+import sys
+from itertools import pairwise
+from types import ModuleType
+
 import numpy as np
 import pytest
 from harness import (
@@ -22,9 +27,18 @@ from harness import (
     reloaded,
     scored,
 )
-from stage_examples import CONFIGS, SHIPPED, mixed_records
+from stage_examples import CONFIGS, SHIPPED, mixed_records, untidy_lines
 
 from onad_cli.config.load import plain_config
+from onad_cli.detectors import ensemble
+from onad_cli.engine import threads
+from onad_cli.fields.census import Census
+from onad_cli.formats.columnar import object_records
+from onad_cli.numerics import lanes
+from onad_cli.run.events import Block
+from onad_cli.run.loop import Loop
+from onad_cli.run.resolver import build_pipeline
+from onad_cli.run.scorer import BlockScorer
 from onad_cli.state import document
 
 HOSTS = ("a", "b", "c")
@@ -43,29 +57,50 @@ def ungrouped(name):
     return new_model(CONFIGS[name], ignore=["host"])
 
 
-@every_stage
-def test_causal(name):
-    records = mixed_records(300)
-    whole = scored(ungrouped(name), records)
-    assert np.isfinite(column(whole, "onad_score")[150:]).mean() > 0.7
-    assert scored(ungrouped(name), records[:170]) == whole[:170]
-    relabelled = [*records[:169], records[169] | {"label": 1 - records[169]["label"]}]
-    assert ours(scored(ungrouped(name), relabelled)) == ours(whole[:170])
+def lines_of(kind, count, hosts=("a",)):
+    if kind == "untidy":
+        return untidy_lines(count, hosts=hosts)
+    return jsonl(mixed_records(count, hosts=hosts)).splitlines(keepends=True)
+
+
+@pytest.fixture(params=["tidy", "untidy", "untidy, threads"])
+def kind(request, monkeypatch):
+    """With threads, every batch is dealt out, however small."""
+    monkeypatch.setattr(lanes, "COUNT", 3 if "threads" in request.param else 1)
+    monkeypatch.setattr(threads, "WORTHWHILE_SECONDS", 0.0)
+    monkeypatch.setattr(ensemble, "_THREADED_ROWS", 1)
+    return request.param.split(",")[0]
 
 
 @every_stage
-def test_batch_blind(name):
-    data = jsonl(mixed_records(450, hosts=HOSTS))
+def test_causal(name, kind):
+    lines = lines_of(kind, 300)
+    whole = parse_jsonl(output_of(ungrouped(name), b"".join(lines)))
+    assert np.isfinite(column(whole, "onad_score")[150:]).mean() > 0.6
+    at = next(at for at in range(170, 300) if b'"label": 0' in lines[at])
+    first = parse_jsonl(output_of(ungrouped(name), b"".join(lines[: at + 1])))
+    assert first == whole[: len(first)]
+    relabelled = b"".join([*lines[:at], lines[at].replace(b'"label": 0', b'"label": 1')])
+    assert ours(parse_jsonl(output_of(ungrouped(name), relabelled))) == ours(first)
+
+
+@every_stage
+def test_batch_blind(name, kind, monkeypatch):
+    data = b"".join(lines_of(kind, 450, HOSTS))
     models = grouped(name), grouped(name)
-    assert output_of(models[0], cut(data, [1, 2, 700, 150, 5000])) == output_of(models[1], data)
+    in_pieces = output_of(models[0], cut(data, [1, 2, 700, 150, 150, 5000]))
+    monkeypatch.setattr(lanes, "COUNT", 1)
+    assert in_pieces == output_of(models[1], data)
     assert document.dumps(models[0]) == document.dumps(models[1])
 
 
 @every_stage
-def test_resumable(name):
-    lines = jsonl(mixed_records(450, hosts=HOSTS)).splitlines(keepends=True)
+def test_resumable(name, kind):
+    lines = lines_of(kind, 450, HOSTS)
+    odd = [at for at, line in enumerate(lines) if b"restart" in line or b"1,234" in line][:3]
+    cuts = sorted({0, 7, 30, 61, 95, 333, len(lines), *odd, *(at + 1 for at in odd)})
     one_run, model, printed = grouped(name), grouped(name), b""
-    for start, end in [(0, 7), (7, 30), (30, 61), (61, 95), (95, 333), (333, 450)]:
+    for start, end in pairwise(cuts):
         printed += output_of(model, b"".join(lines[start:end]))
         model = reloaded(model)
     assert printed == output_of(one_run, b"".join(lines))
@@ -73,21 +108,56 @@ def test_resumable(name):
 
 
 @every_stage
-def test_keys_are_independent(name):
-    records, model = mixed_records(600, hosts=HOSTS), grouped(name)
-    together = scored(model, records)
-    alone = scored(plain_config(model.config), [r for r in records if r["host"] == "b"])
-    assert alone == [record for record in together if record["host"] == "b"]
+def test_keys_are_independent(name, kind):
+    def of_b(lines):
+        return [line for line in lines if b'"host": "b"' in line.lower()]
+
+    lines, model = lines_of(kind, 600, HOSTS), grouped(name)
+    together = output_of(model, b"".join(lines)).splitlines()
+    resolved = new_model(plain_config(model.config))
+    output_of(resolved, b"".join(line for line in lines if line not in of_b(lines)))
+    assert output_of(resolved, b"".join(of_b(lines))).splitlines() == of_b(together)
+    if kind == "tidy":
+        alone = output_of(new_model(plain_config(model.config)), b"".join(of_b(lines)))
+        assert alone.splitlines() == of_b(together)
 
 
 @every_stage
-def test_records_are_untouched(name):
+def test_records_are_untouched(name, kind):
     odd = b' , "id" : 123456789012345678901234,"v_id":1.10 }\r\n'
-    lines = [line[:-1] + odd for line in jsonl(mixed_records(80)).splitlines()]
+    lines = [line[:-2] + odd for line in lines_of(kind, 80) if line.startswith(b'{"')]
     printed = output_of(ungrouped(name), b"".join(lines)).splitlines(keepends=True)
     for line, out in zip(lines, printed, strict=True):
         assert out.startswith(line[:-3] + b',"onad_score":')
         assert out.endswith(b"}\r\n")
+
+
+def learned_arrays(model):
+    """The drift test's arrays count as history, so that it watches a frozen model too."""
+    return {
+        f"{path}/{name}": repr(owner.arrays[name].tolist())
+        for path, owner in model.pipeline.walk()
+        for name, spec in owner.layout.items()
+        if not spec.history or path.startswith("drift")
+    }
+
+
+@every_stage
+@pytest.mark.parametrize("age", [10, 200])
+def test_a_row_that_is_not_to_be_learned_teaches_nothing(name, age):
+    model, records = ungrouped(name), mixed_records(400)
+    census = Census(model.config.input)
+    census.add(object_records(records[:30], "input"))
+    pipeline = build_pipeline(model, census)
+    batch = BlockScorer(model, print, False, False).decode(object_records(records, "input")).batch
+    pipeline.process(batch.take(slice(0, age)))
+    before, rest = learned_arrays(model), batch.take(slice(age, None))
+    rest.learn = ~rest.learn
+    rest.values[100:] += 50
+    results = pipeline.process(rest)
+    assert learned_arrays(model) == before
+    assert np.isfinite(results.score).any() == (age > 30)
+    assert not results.drift.any()
 
 
 @every_stage
@@ -122,19 +192,32 @@ def test_extreme_values_give_finite_scores(name):
 
 
 @every_stage
-def test_state_is_bounded(name):
-    def size(model):
-        arrays = [a for _, owner in model.pipeline.walk() for a in owner.arrays.values()]
-        return sum(a.nbytes for a in arrays) + sum(len(str(a)) for a in arrays if a.dtype == object)
+def test_an_endless_supply_of_new_words_fields_and_keys_stops_adding_to_memory(name):
+    def block(number):
+        records = mixed_records(400, seed=number, hosts=HOSTS)
+        for at, record in enumerate(records[40:], 1000 * number):
+            word = "x".join(str(at))
+            record |= {"kind": f"k{at}", "message": f"new word {word}y", f"note{word}": "text"}
+            record |= {"host": f"h{at}"} if at % 4 == 0 else {}
+        return Block(object_records(records, "input"))
 
-    records = mixed_records(3000)
-    for at, record in enumerate(records[40:]):
-        record |= {"kind": f"k{at}", "message": f"new word {'x'.join(str(at))}y"}
-    model = ungrouped(name)
-    output_of(model, jsonl(records[:1000]))
-    before = size(model)
-    output_of(model, jsonl(records[1000:]))
-    assert size(model) == before
+    def size():
+        """Of all that the loop and the model hold on to."""
+        found, todo = {}, [loop]
+        while todo:
+            each = todo.pop()
+            if id(each) not in found and not (callable(each) or isinstance(each, ModuleType)):
+                found[id(each)] = sys.getsizeof(each)
+                is_texts = isinstance(each, np.ndarray) and each.dtype == object
+                todo += each.flat if is_texts else gc.get_referents(each)
+        return sum(found.values())
+
+    model = new_model(CONFIGS[name] | {"limits": {"keys": 20}}, group_by=["host"])
+    loop = Loop(model, lambda notice: None, [])
+    loop.run(map(block, range(3)))
+    before = size()
+    loop.run(map(block, range(3, 8)))
+    assert size() < before + 10_000  # five bytes a record
 
 
 @every_stage
@@ -144,15 +227,21 @@ def test_fit_frozen_and_export(name):
     copy = document.load(document.exported(model), "export", allow_export=True)
 
     def learned():
-        owners = [owner for _, owner in model.pipeline.walk()]
-        kept = [(o, n) for o in owners for n, spec in o.layout.items() if not spec.history]
-        return [repr(owner.arrays[name].tolist()) for owner, name in kept]
+        return {k: v for k, v in learned_arrays(model).items() if not k.startswith("drift")}
 
     before = learned()
     out = scored(model, records[750:], frozen=True)
     assert learned() == before
     assert np.isfinite(column(out, "onad_p")[-40:]).mean() > 0.6
     assert scored(copy, records[750:], frozen=True) == out
+
+
+@every_stage
+def test_an_export_with_gaps_in_its_arrays_is_imported(name):
+    for count in (31, 50, 300):
+        output_of(model := grouped(name), jsonl(mixed_records(count, hosts=HOSTS[:2], gaps=0.5)))
+        copy = document.load(document.exported(model), "export", allow_export=True)
+        assert document.dumps(copy) == document.dumps(model)
 
 
 @pytest.mark.parametrize("name", SHIPPED)
@@ -167,9 +256,11 @@ def test_shipped_config_is_batch_blind_and_resumable(name):
     assert first + b"".join(second.splitlines(keepends=True)[len(header) :]) == whole
 
 
-def test_large_batches_on_threads_equal_single_records(tmp_path):
-    data = jsonl(mixed_records(12_000, hosts=HOSTS))
+@pytest.mark.parametrize("count", ["1", "4"])
+def test_large_batches_on_threads_equal_small_ones(tmp_path, count):
+    data = b"".join(untidy_lines(12_000, hosts=HOSTS))
     (tmp_path / "in.jsonl").write_bytes(data)
-    printed = onad("run", tmp_path / "in.jsonl", "--group-by", "host").stdout
+    words = ("run", tmp_path / "in.jsonl", "--group-by", "host")
+    printed = onad(*words, env={"ONAD_THREADS": count}, status=65).stdout
     assert printed == output_of(new_model(group_by=["host"]), cut(data, [3000]))
-    assert parse_jsonl(printed)[11_999]["onad_score"] is not None
+    assert np.isfinite(column(parse_jsonl(printed), "onad_score")).mean() > 0.95

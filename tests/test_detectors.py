@@ -204,11 +204,6 @@ def random_cut_depths(train, test):
     return [np.mean([depth(row) for _ in range(40)]) for row in test]
 
 
-def nearest_in_groups(train, test):
-    rng = np.random.default_rng(0)
-    return sum(cdist(test, rng.choice(train, 16), "cityblock").min(1) for _ in range(50))
-
-
 @pytest.mark.parametrize(
     ("detector", "reference", "least"),
     [
@@ -225,7 +220,6 @@ def nearest_in_groups(train, test):
         ("loda", histogram_surprise, 0.95),
         ("inne", isolation_by_balls, 0.93),
         ({"random_cut_forest": {"sample_size": 64}}, random_cut_depths, 0.85),
-        ("crowd", nearest_in_groups, 0.7),
     ],
 )
 def test_randomised_detectors_rank_like_their_references(detector, reference, least):

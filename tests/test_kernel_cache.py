@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -61,7 +62,26 @@ def test_it_works_with_no_writable_folder(run, tmp_path):
     assert run(ONAD_CACHE_DIR=blocked, TMPDIR=blocked) == ["compiling", "21"]
 
 
-def test_a_folder_that_anyone_can_write_to_is_not_trusted(run, tmp_path):
+@pytest.mark.parametrize("mode", [0o777, 0o775])
+@pytest.mark.parametrize("pattern", ["cache", "cache/*"])
+def test_what_others_can_write_to_is_not_trusted(run, tmp_path, pattern, mode):
     run()
-    (tmp_path / "cache").chmod(0o777)
+    next(tmp_path.glob(pattern)).chmod(mode)
     assert run() == ["compiling", "21"]
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can make a link for another user")
+def test_another_users_link_is_not_followed(run, tmp_path):
+    run()
+    (link := tmp_path / "link").symlink_to(tmp_path)
+    assert run(ONAD_CACHE_DIR=str(link / "cache")) == ["21"]
+    os.lchown(link, 12345, 12345)
+    assert run(ONAD_CACHE_DIR=str(link / "cache")) == ["compiling", "21"]
+
+
+def test_the_spare_folder_is_private(run, tmp_path):
+    spare = tmp_path / f"onad-{os.getuid()}"
+    for _ in range(2):
+        run(ONAD_CACHE_DIR=str(tmp_path / "caller.py" / "cache"))
+        assert spare.stat().st_mode & 0o777 == 0o700
+        spare.chmod(0o755)

@@ -1,19 +1,27 @@
 """Drift tests and the metrics file."""
 
+import re
+import subprocess
+from contextlib import ExitStack
+
 import numpy as np
 import pytest
 from harness import (
     GAUSSIAN,
+    ROOT,
     cut,
     flagged,
     jsonl,
+    needs,
     new_model,
     noise,
     onad,
     output_of,
     parse_jsonl,
+    read_line,
     save_config,
     table,
+    wait_until,
 )
 
 METHODS = ["adwin", "page_hinkley"]
@@ -65,3 +73,37 @@ def test_metrics_are_escaped_and_bounded(tmp_path):
     assert float(samples["onad_scaler_clipped_ratio" + labels]) == 0.01
     assert float(samples["onad_scaler_spread" + labels]) == pytest.approx(1, abs=0.3)
     assert sum(name.startswith("onad_scaler_centre") for name in samples) == 10
+
+
+def test_two_jobs_in_one_folder_have_no_series_in_common(tmp_path):
+    series = []
+    for name in ("web", "db"):
+        words = ("--state", tmp_path / name, "--metrics", tmp_path / f"{name}.prom")
+        onad("run", *words, input=jsonl(table(noise(40))))
+        lines = (tmp_path / f"{name}.prom").read_text().splitlines()
+        series += [line.rsplit(" ", 1)[0] for line in lines if not line.startswith("#")]
+    assert len(set(series)) == len(series) > 10
+
+
+@needs("kcat")
+def test_the_kafka_recipe_sends_an_alert_at_once(tmp_path):
+    """Against librdkafka's own mock broker, which this test starts on loopback."""
+    recipe = (ROOT / "docs/state-and-cron.md").read_text().partition("**Kafka.**")[2]
+    producer = re.search(r"\| (while .*done)", recipe)[1]
+    mock = ["kcat", "-b", "127.0.0.1:1", "-X", "test.mock.num.brokers=1", "-d", "mock"]
+    with ExitStack() as stack, (tmp_path / "log").open("wb") as log:
+
+        def launch(command, **pipes):
+            process = stack.enter_context(subprocess.Popen(command, bufsize=0, **pipes))
+            stack.callback(process.kill)
+            return process
+
+        consume = ["-C", "-t", "alerts", "-u", "-o", "beginning"]
+        consumer = launch([*mock, *consume], stdout=subprocess.PIPE, stderr=log)
+        wait_until(lambda: b"bootstrap.servers=" in (tmp_path / "log").read_bytes())
+        broker = re.search(r"servers=(127\.0\.0\.1:\d+)", (tmp_path / "log").read_text())[1]
+        sender = launch(
+            ["sh", "-c", producer.replace("broker:9092", broker)], stdin=subprocess.PIPE
+        )
+        sender.stdin.write(alert := b'{"a":"x\\n \\"y"}\n')
+        assert read_line(consumer) == alert

@@ -1,11 +1,14 @@
-"""`--new-only` and `-o`: every record once, whatever happens to the files."""
+"""`--new-only`: every line once, whatever happens to the files."""
 
 import gzip
+import os
 import shutil
+import subprocess
 
 import pytest
-from harness import COMMAND, onad, parse_csv, parse_jsonl, start
-from torture import torture
+from harness import forked, needs, parse_csv, parse_jsonl
+
+pytestmark = pytest.mark.usefixtures("kernels")
 
 
 class Log:
@@ -30,11 +33,13 @@ class Log:
         self.path.touch()
         return target
 
-    def run(self, *more, notice=""):
-        done = onad("run", "--state", self.state, "--new-only", *(more or [self.path]))
-        assert notice in done.err if notice else done.err == ""
+    def run(self, *more, notice="", status=0):
+        found, out, said = forked(
+            "run", "--state", self.state, "--new-only", *(more or [self.path])
+        )
+        assert (found, notice in said if notice else not said) == (status, True), said
         parse = parse_csv if self.path.suffix == ".csv" else parse_jsonl
-        return [int(record["id"]) for record in parse(done.out)]
+        return [int(record["id"]) for record in parse(out)]
 
 
 @pytest.fixture
@@ -125,18 +130,177 @@ def test_csv_headers(tmp_path):
     assert [int(row["id"]) for row in parse_csv(out.read_text())] == list(range(61))
 
 
-def test_records_from_a_pipe_are_never_taken_back(tmp_path):
-    words = ("run", "--state", tmp_path / "s", "-o", tmp_path / "out")
-    with start(*words) as process:
-        process.stdin.write(b'{"id":1,"v":1}\n')
-        while not ((tmp_path / "out").exists() and (tmp_path / "out").stat().st_size):
-            assert process.poll() is None
-        process.kill()
-    onad(*words, input='{"id":2,"v":1}\n')
-    assert [record["id"] for record in parse_jsonl((tmp_path / "out").read_text())] == [1, 2]
+LOGROTATE = {
+    "xz": "compress\ncompresscmd /usr/bin/xz\ncompressext .xz",
+    "bzip2": "compress\ncompresscmd /bin/bzip2\ncompressext .bz2",
+    "delaycompress": "compress\ndelaycompress",
+    "copytruncate": "copytruncate\ncompress",
+    "copy": "copy",
+    "nocreate": "nocreate",
+    "olddir below": "olddir old\ncreateolddir\ncompress",
+    "olddir elsewhere": "olddir ../archive\ncompress",
+    "extension": "extension .log\ncompress",
+    "day first": "extension .log\ndateext\ndateformat -%d-%m-%Y",
+    "dots": "dateext\ndateformat -%Y.%m.%d\ncompress",
+}
 
 
-def test_kills_at_random_moments_lose_nothing(tmp_path):
-    outcome = torture(COMMAND, tmp_path, kills=15, seed=1)
-    assert outcome.is_exact
-    assert outcome.kills_after_output
+@needs("logrotate")
+@pytest.mark.parametrize("style", LOGROTATE)
+@pytest.mark.parametrize("starts_empty", [False, True])
+def test_logrotate(tmp_path, style, starts_empty):
+    for folder in ("logs", "archive"):
+        (tmp_path / folder).mkdir(0o755)
+    log, config = Log(tmp_path / "logs"), tmp_path / "logrotate.conf"
+    config.write_text(f"{log.path} {{\nrotate 9\ncreate\n{LOGROTATE[style]}\n}}\n")
+    config.chmod(0o644)
+    names = [log.path, *[tmp_path / "archive"] * ("elsewhere" in style)]
+    log.add(0 if starts_empty else 40)
+    found = log.run(*names)
+    # A dated name can be used only once a day.
+    for rotations in [1] if "dateext" in LOGROTATE[style] else [1, 3]:
+        for _ in range(rotations):
+            log.add(5)
+            subprocess.run(["logrotate", "-f", "-s", tmp_path / "status", config], check=True)
+        log.add(rotations - 1)
+        found += log.run(*names) + log.run(*names)
+    assert found == list(range(log.written))
+
+
+@pytest.mark.parametrize(
+    "suffixes",
+    [
+        [".2027-01-02.0.gz", ".2027-01-02.1.gz", ".2027-01-02.10.gz", ".2027-01-03.0.gz"],
+        ["-2026.12.30", "-2026.12.31", "-2027.01.01"],
+        [".1", ".2", ".3"],
+        [".10", ".9", ".8.gz"],
+    ],
+)
+def test_rotated_files_are_read_in_the_order_written(log, suffixes):
+    for suffix in suffixes:
+        log.add(3)
+        os.utime(log.rotate(suffix), (2e9, 2e9))
+    assert log.run() == list(range(40, log.written))
+
+
+def test_an_empty_log_that_gains_lines_and_goes_is_found_or_named(tmp_path):
+    (tmp_path / "logs").mkdir()
+    log = Log(tmp_path / "logs")
+    assert log.run() == []
+    log.add(3)
+    log.path.rename(log.path.with_name("kept"))
+    log.path.touch()
+    assert log.run() == [0, 1, 2]
+    for remove in (log.path.unlink, lambda: log.path.rename(tmp_path / "away")):
+        log.add(3)
+        remove()
+        log.path.touch()
+        assert log.run(notice="lost") == []
+        assert log.run() == []
+
+
+def test_dated_logs_that_are_packed_in_place(tmp_path):
+    log, found = Log(tmp_path, "m-2027-01-01.log"), []
+    for day in range(2, 7):
+        log.add(3)
+        found += log.run(*sorted(tmp_path.glob("m-*.log"))) if day != 4 else []
+        log.add(3)
+        log.rotate(".gz")
+        log.path.unlink()
+        log.path = tmp_path / f"m-2027-01-{day:02d}.log"
+    log.add(1)
+    assert found + log.run(log.path) == list(range(log.written))
+    for old in tmp_path.glob("*.gz"):
+        old.unlink()
+    assert log.run(log.path) == []
+
+
+def test_lines_written_between_the_copy_and_the_truncation(log):
+    shutil.copy(log.path, f"{log.path}.1")
+    log.add(3)
+    assert log.run() == [40, 41, 42]
+    log.path.write_text("")
+    log.add(1)
+    assert log.run() == [43]
+
+
+def test_a_pattern_takes_no_copy_no_state_and_no_output_for_a_log(tmp_path):
+    log, out = Log(tmp_path), tmp_path / "app.log.scored"
+    log.state = tmp_path / "app.log.0"
+    changes = [
+        lambda: None,
+        lambda: shutil.copy(log.path, f"{log.path}.old"),
+        lambda: shutil.copy(log.state, f"{log.path}.bak"),
+        lambda: log.path.rename(f"{log.path}.1"),
+        lambda: os.remove(f"{log.path}.1"),  # noqa: PTH107
+    ]
+    for change in changes:
+        log.add(20)
+        change()
+        log.run(*sorted(tmp_path.glob("app.log*")), "-o", out)
+    assert [record["id"] for record in parse_jsonl(out.read_text())] == list(range(100))
+
+
+def test_a_small_log_may_start_as_the_one_before_did(tmp_path):
+    log = Log(tmp_path)
+    for suffix in (".2", ".1.gz", ".0"):
+        log.written = 0
+        log.add(2)
+        assert log.run() == [0, 1]
+        log.rotate(suffix)
+
+
+def test_a_hole_is_named_once_and_the_log_goes_on(log):
+    with log.path.open("r+b", buffering=0) as writer:
+        writer.seek(0, os.SEEK_END)
+        for number in (40, 42):
+            writer.write(b'{"id":%d,"v":1}\n' % number)
+            (log.path.parent / f"app.log.{number}.gz").write_bytes(
+                gzip.compress(log.path.read_bytes())
+            )
+            os.truncate(log.path, 0)
+            writer.write(b'{"id":%d,"v":1}\n' % (number + 1))
+            assert log.run(notice="NUL") == [number, number + 1]
+            assert log.run() == []
+
+
+@pytest.mark.parametrize("kept", [0.001, 0.5])
+def test_a_cut_off_rotated_file_is_named_once_and_the_log_goes_on(log, kept):
+    log.add(5000)
+    packed = log.rotate(".1.gz")
+    os.truncate(packed, int(packed.stat().st_size * kept))
+    log.add(1)
+    found = log.run(notice="app.log.1.gz is damaged")
+    assert found == [*range(40, 39 + len(found)), 5040]
+    assert (len(found) > 2000) == (kept == 0.5)
+    assert log.run() == []
+
+
+@pytest.mark.parametrize("first", ["{", "starting, please wait\n1,2"])
+def test_a_new_file_of_a_json_log_is_json(log, first):
+    log.rotate(".1")
+    log.path.write_text(first + "\n")
+    log.add(1)
+    assert log.run(notice="line 1: not valid JSON", status=65) == [40]
+    assert log.run() == []
+
+
+def test_a_state_follows_its_log_to_another_folder(log, tmp_path):
+    (tmp_path / "there").mkdir()
+    log.path = log.path.rename(tmp_path / "there" / "other.log")
+    log.add(2)
+    assert log.run() == [40, 41]
+
+
+@pytest.mark.parametrize("odd", ['{"id":40,"v":"1,234"}', '{"id":40,"msg":"restart"}'])
+def test_an_odd_record_stops_no_resumed_run(log, odd):
+    with log.path.open("a") as file:
+        file.write(odd + "\n")
+    assert log.run(notice="--decimal" * ("1,234" in odd)) == [40]
+
+
+def test_a_log_that_has_lost_its_features_says_so_however_short_the_runs(log):
+    for number in range(4):
+        with log.path.open("a") as file:
+            file.write('{"id":0,"msg":"restart"}\n' * 9)
+        log.run(notice="30 records in a row have none of the model's features (v)" * (number == 3))

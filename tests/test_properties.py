@@ -1,6 +1,7 @@
 """Seeded property tests of framing, cell parsing and the state loader.
 
-For a longer search: ONAD_EXAMPLES=20000 NUMBA_BOUNDSCHECK=1 pytest tests/test_properties.py
+CI runs them a second time with bounds checks. For a longer search:
+ONAD_EXAMPLES=20000 NUMBA_BOUNDSCHECK=1 pytest tests/test_properties.py
 """
 
 import contextlib
@@ -11,6 +12,7 @@ import os
 from datetime import UTC, datetime
 
 import numpy as np
+import pytest
 import yaml
 from harness import blocks_of, cut, jsonl, new_model, output_of
 from hypothesis import HealthCheck, given, settings
@@ -23,6 +25,7 @@ from onad_cli.core.text import Text
 from onad_cli.formats.jsonl import reader as json_lines
 from onad_cli.formats.numbers import POINT, parse_numbers
 from onad_cli.formats.times import parse_times
+from onad_cli.numerics.counting import count_up
 from onad_cli.state import document
 
 seeded = settings(
@@ -40,6 +43,12 @@ PIECES = [
 messy = st.lists(st.sampled_from(PIECES), max_size=40).map(b"".join)
 starts = st.sampled_from([b"a,b\n1,2\n", b'{"a":1}\n'])
 sizes = st.lists(st.integers(1, 9), min_size=1, max_size=5)
+
+
+@pytest.mark.skipif(not os.environ.get("NUMBA_BOUNDSCHECK"), reason="needs NUMBA_BOUNDSCHECK=1")
+def test_bounds_are_checked():
+    with pytest.raises(IndexError):
+        count_up(np.zeros(1, np.int64), np.array([1]), np.array([True]))
 
 
 def outcome(data, sizes):

@@ -1,24 +1,112 @@
-"""State saved by any release opens whole, and goes on to give the scores that it gave then."""
+"""State saved by any release opens whole, and goes on to give the results that it gave then."""
+
+import copy
+import hashlib
+import json
+import shutil
 
 import numpy as np
 import pytest
-import yaml
-from harness import output_of, parse_jsonl
-from state_fixtures import FOLDER
+from harness import forked, onad, output_of, parse_jsonl, reloaded
+from state_fixtures import FOLDER, results_of
 
-from onad_cli.config.registry import DETECTORS, TRANSFORMERS
+from onad_cli.config import load
+from onad_cli.config.registry import DETECTORS, TRANSFORMERS, DetectorChoice
+from onad_cli.config.yaml_text import load_yaml
+from onad_cli.core.errors import OnadError
+from onad_cli.detectors.auto import Auto
+from onad_cli.state import document
+from onad_cli.state.migrations import migrated
 from onad_cli.state.store import read_model
 
 STATES = sorted(FOLDER.glob("format_*/*.yaml"))
+CRON = FOLDER / "format_1" / "cron"
+COMMAND_LINES = {
+    "default": ("servers.jsonl", "--group-by", "host"),
+    "servers": ("servers.jsonl", "-c", "servers"),
+    "sensors": ("sensors.csv", "-c", "sensors"),
+    "text_logs": ("text_logs.log", "-c", "text_logs"),
+    "nested_auto": ("servers.jsonl", "-c", CRON / "nested_auto.conf", "--features", "cpu,mem"),
+}
+
+
+def assert_as_then(output, state):
+    expected = dict(parse_jsonl(state.with_name("results.jsonl").read_bytes()))[state.stem]
+    assert len(expected) == 80
+    found, expected = np.array(results_of(output), float), np.array(expected, float)
+    np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-9)
 
 
 @pytest.mark.parametrize("path", STATES, ids=lambda path: f"{path.parent.name}/{path.stem}")
-def test_the_scores_that_follow(path):
-    expected = yaml.safe_load(path.with_name("scores.txt").read_text())[path.stem]
-    out = parse_jsonl(output_of(read_model(path), path.with_name("next.jsonl").read_bytes()))
-    found = [[record["onad_score"], record["onad_p"]] for record in out[-1:-41:-8]]
-    np.testing.assert_allclose(np.array(found, float), np.array(expected, float), rtol=1e-5)
+def test_every_record_that_follows(path):
+    following = path.with_name("next.jsonl").read_bytes()
+    assert_as_then(output_of(read_model(path), following), path)
+    assert_as_then(output_of(reloaded(read_model(path)), following), path)
 
 
 def test_every_stage_has_a_fixture():
     assert {path.stem for path in STATES} >= {*TRANSFORMERS, *DETECTORS}
+
+
+def with_checksum(text):
+    body = text[: text.rindex("checksum:")]
+    return f"{body}checksum: sha256-{hashlib.sha256(body.encode()).hexdigest()}\n"
+
+
+def cron_job(name, folder):
+    """The files as the job left them, and 80 lines more. Returns its command line."""
+    sample, *words = COMMAND_LINES[name]
+    lines = (CRON / sample).read_bytes().splitlines(keepends=True)
+    header = lines[: sample.endswith(".csv")]
+    for suffix, start, end in ((".2", 0, 20), (".1", 20, 100), ("", 100, 280)):
+        (folder / f"app.log{suffix}").write_bytes(
+            b"".join(header + lines[len(header) :][start:end])
+        )
+    text = (CRON / f"{name}.yaml").read_text().replace("/var/log/example", str(folder))
+    (folder / "state").write_text(with_checksum(text))
+    state = ("--state", folder / "state", "--output-format", "jsonl")
+    return "run", "--new-only", folder / "app.log", *state, *words
+
+
+@pytest.mark.parametrize("name", COMMAND_LINES)
+def test_the_same_command_line_carries_on_though_auto_and_its_config_have_changed(
+    name, tmp_path, monkeypatch
+):
+    (changed := tmp_path / "changed.yaml").write_text("detector: knn\nthreshold: {score: 0}")
+    monkeypatch.setattr(load, "shipped_configs", lambda: dict.fromkeys(COMMAND_LINES, changed))
+    monkeypatch.setattr(Auto, "resolve", lambda *_: DetectorChoice.parse("knn"))
+    words = cron_job(name, tmp_path)
+    status, out, said = forked(*words)
+    assert (status, said) == (0, "")
+    assert_as_then(out, CRON / f"{name}.yaml")
+    assert forked(*words) == (0, "", "")
+    assert "disagree" in forked(*words, "-c", changed)[2]
+
+
+def test_output_that_the_release_was_killed_in_is_not_repeated(tmp_path):
+    words, out = cron_job("default", tmp_path), tmp_path / "out"
+    shutil.copy(tmp_path / "state", tmp_path / "kept")
+    whole = onad(*words).stdout
+    checksum = document.checksum_of(shutil.copy(tmp_path / "kept", tmp_path / "state").read_bytes())
+    out.write_bytes(b"earlier\n" + whole[:5000])
+    journal = {"state": checksum, "files": {str(out): [out.stat().st_ino, 8]}}
+    (tmp_path / "state.journal").write_text(json.dumps(journal))
+    assert onad(*words, "-o", out).err == ""
+    assert out.read_bytes() == b"earlier\n" + whole
+
+
+def test_a_migration_leaves_its_input_alone():
+    old = load_yaml((CRON / "nested_auto.yaml").read_bytes())
+    before = copy.deepcopy(old)
+    assert migrated(old)["onad_state"] == str(document.FORMAT)
+    assert old == before
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [("onad_state: 1", "onad_state: 0", "no state format 0"), ("given:", "taken:", "as format 1")],
+)
+def test_what_no_release_wrote_is_refused(old, new, message):
+    text = with_checksum((FOLDER / "format_1/gaussian.yaml").read_text().replace(old, new))
+    with pytest.raises(OnadError, match=message):
+        document.load(text.encode(), "state")

@@ -8,10 +8,10 @@ import subprocess
 
 import numpy as np
 import pytest
-from harness import SAMPLES, jsonl, noise, on_terminal, onad, table
+from harness import SAMPLES, jsonl, needs, noise, on_terminal, onad, table
 
 CHROMIUM = shutil.which("chromium")
-needs_browser = pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="no chromium")
+needs_browser = needs("chromium")
 PROBE = """<script>
 document.querySelector("#incidents tr[data-key]").click();
 document.body.dataset.probe = JSON.stringify({

@@ -14,9 +14,7 @@ from datetime import date, timedelta
 
 import pytest
 import zstandard
-from harness import GAUSSIAN, KILLED, forked, jsonl, new_model, noise, output_of, save_config, table
-
-import onad_cli.commands.run  # noqa: F401  (so that no fork has to import it)
+from harness import GAUSSIAN, KILLED, forked, save_config
 
 SEEDS = int(os.environ.get("ONAD_EXAMPLES", "40"))
 PACKERS = {
@@ -188,15 +186,8 @@ class World:
         return ids
 
 
-@pytest.fixture(scope="module", autouse=True)
-def kernels():
-    """Loaded here, so that no fork has to."""
-    for data in (jsonl(table(noise(99))), b"v,w\n" + b"1.5,x\n" * 99):
-        output_of(new_model(GAUSSIAN), data)
-
-
 @pytest.mark.parametrize("seed", range(SEEDS))
-def test_each_line_once_and_in_order_or_a_notice(tmp_path, seed):
+def test_each_line_once_and_in_order_or_a_notice(tmp_path, seed, kernels):
     world = World(tmp_path, seed)
     rng, steps = world.rng, {"write": 5, "half_write": 2, "run": 3, "kill": 4, "rename": 3}
     steps |= {

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import subprocess
 import sys
 
@@ -22,6 +23,7 @@ from harness import (
     save_config,
     start,
     table,
+    wait_until,
 )
 
 SERVERS = SAMPLES / "servers.jsonl"
@@ -182,3 +184,77 @@ def test_commands_without_kernels_import_neither_numba_nor_arrow(words):
     assert " typer" in imports
     assert " numba" not in imports
     assert " pyarrow" not in imports
+
+
+def test_a_healthy_run_that_only_prints_alerts_prints_no_header():
+    rows = "v\n" + "1\n2\n" * 50
+    assert onad("run", "--only", "alerts", input=rows).out == ""
+    assert onad("run", "--only", "alerts", input=rows + "99\n").out.startswith("v,onad_score")
+
+
+def test_json_numbers_are_numbers_whatever_the_decimal_mark():
+    data = jsonl(table((5 + noise(60)).round(3)))
+    assert onad("run", "--decimal", "comma", input=data).out == onad("run", input=data).out
+
+
+@pytest.mark.parametrize("at", [10, 60])
+def test_a_field_in_another_letter_case_is_the_same_field(at):
+    records = [{"cpu": value} for value in noise(80)[:, 0].tolist()]
+    records[70]["cpu"] = 500
+    expected = column(parse_jsonl(onad("run", input=jsonl(records)).out), "onad_score")
+    for row in (at, 70):
+        records[row] = {"CPU": records[row]["cpu"]}
+    out = parse_jsonl(onad("run", input=jsonl(records)).out)
+    np.testing.assert_array_equal(column(out, "onad_score"), expected)
+    assert out[70]["onad_alert"]
+
+
+@pytest.mark.parametrize(
+    ("record", "cause"),
+    [
+        (lambda: {"x0": 1, "list": [0] * 3_000_000}, "more fields than"),
+        (lambda: {"k" * 10**6: {f"c{n}": 1 for n in range(5000)}}, "path is longer"),
+        (lambda: {f"f{n}": 1 for n in range(20_000)}, "more fields than"),
+        (lambda: {f"f{n}": list(range(200)) for n in range(200)}, "more fields than"),
+    ],
+)
+def test_a_huge_record_is_one_bad_record(tmp_path, record, cause):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
+
+    usual = jsonl(table(noise(50), list=[[1]] * 50))
+    (tmp_path / "in").write_bytes(usual + jsonl([record()]) + usual)
+    done = onad("run", tmp_path / "in", status=65, preexec_fn=limit)
+    assert (done.out.count("\n"), done.err.count("\n")) == (100, 1)
+    assert cause in done.err[:200]
+
+
+def test_mistakes_that_take_one_line(tmp_path):
+    scored = b'{"onad_score":1}\njunk\n'
+    assert "line 2" in onad("threshold", "--strict", "--rate", "0.1", input=scored, status=65).err
+    done = onad("run", "--time-format", "%Y-%d-%d", input="time,v\n2026-01-01,1\n", status=2)
+    assert done.err == "onad: the time format '%Y-%d-%d' has the same directive twice\n"
+
+
+def test_signals_are_caught_before_any_slow_import():
+    script = "import sys; known = {*sys.modules}; import onad_cli.commands.main"
+    script += "; print(*{*sys.modules} - known)"
+    imported = subprocess.check_output(
+        [sys.executable, "-c", f"import signal; {script}"], text=True
+    )
+    assert all(name.startswith("onad_cli") for name in imported.split())
+
+
+def test_a_signal_does_not_wait_for_the_compiler(tmp_path, monkeypatch):
+    for name in ("ONAD_CACHE_DIR", "TMPDIR"):
+        monkeypatch.setenv(name, str(tmp_path))
+    with start("run", SERVERS, "--state", tmp_path / "s", stdout=subprocess.DEVNULL) as process:
+        wait_until(lambda: any(tmp_path.glob("onad_cli.*")))
+        process.terminate()
+        assert process.wait() == 143
+        assert b"stopped while compiling" in process.stderr.read()
+    assert not (tmp_path / "s").exists()
+
+
+def test_transform_keeps_a_column_whose_name_looks_like_a_vocabularys():
+    assert onad("transform", input="a=#b,c\n1,2\n").out == "a=#b,c\n1.0,2.0\n"

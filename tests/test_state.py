@@ -87,6 +87,9 @@ def test_a_bad_state_gets_one_line_and_is_left_alone(state, damage, message):
     [
         ("calibration", "size", [9999]),
         ("calibration", "buffered", [-1]),
+        ("calibration", "tail", [[float("nan")] * 6]),
+        ("calibration", "level", [[float("inf")] * 112]),
+        ("gaussian", "mean", [[1.0, float("nan")]]),
         ("gaussian", "mean", [[1.0]]),
         ("gaussian", "variance", [[1.0, -1.0]]),
         ("gaussian", "mean", "text"),
@@ -216,3 +219,19 @@ def test_what_counts_as_agreement(config, flags, agrees):
     else:
         with pytest.raises(UsageError, match="disagree"):
             model.accept(request)
+
+
+def test_flags_for_one_run_are_not_stored_whatever_their_value(tmp_path):
+    onad("run", "--state", "s", "--rejects", "lines", input=DATA, cwd=tmp_path)
+    assert "lines" not in (tmp_path / "s").read_text()
+
+
+def test_arrays_are_saved_with_their_type_and_shape(state):
+    content = yaml.safe_load(onad("state", "export", state).out)
+    assert content["layout"]["warm_up/held"]["values"] == "float64 30x2"
+    assert {p: list(a) for p, a in content["layout"].items()} == {
+        p: list(a) for p, a in content["arrays"].items()
+    }
+    content["layout"]["warm_up"]["records"] = "float32"
+    with pytest.raises(OnadError, match="warm_up/records: expected int64, found float32"):
+        document.load(yaml.safe_dump(content).encode(), "s", allow_export=True)

@@ -106,8 +106,8 @@ def run(
         terminal = stack.enter_context(Terminal(quiet))
         outputs = [n for n in (settings.output, settings.metrics, model.config.input.rejects) if n]
         ours = OwnFiles(store.path, outputs) if store and settings.new_only else None
-        files = ours.logs_among(files) if ours and files else files
-        inputs = Inputs(files, model.config.input, terminal)
+        logs = ours.logs_among(files or []) if ours else []
+        inputs = Inputs(logs or files, model.config.input, terminal)
         inputs.bad.model = model
         sink = inputs.appender(settings.output) or Sink(1, "stdout")
         terminal.shares_screen = sink.is_terminal
@@ -118,7 +118,7 @@ def run(
         saver = Saver(model, store, output, inputs.bad.file, terminal.say) if store else None
         checkpoints.saver = saver
         output.require_new_file()
-        sources = saver.follow(inputs.files, ours) if saver and ours else None
+        sources = saver.follow(logs, ours) if saver and ours else None
         stop_gently_on_signals(inputs.pace, terminal.say)
         loop.run(inputs.events(loop.prepare, sources))
     if summary.counts.records and not (summary.has_scores or store):

@@ -53,6 +53,8 @@ class Tally:
 class Census:
     def __init__(self, settings: Input) -> None:
         self._settings = settings
+        roles = (settings.time, settings.label, *settings.group_by)
+        self._written = {*roles, *settings.features, *settings.categories, *settings.text}
         self.fields: dict[str, Tally] = {}
         self.records = 0
         self.has_fixed_fields = False
@@ -70,15 +72,27 @@ class Census:
         self.records += len(records)
 
     def _spellings(self, records: Records) -> Spellings:
-        """Names that differ only in letter case are one field, unless some record has both."""
-        first = {folded(name): name for name in reversed(self.fields)}
-        spellings: Spellings = {}
-        for own in dict.fromkeys(records.fields):
-            name = first.setdefault(folded(own), own)
-            if own != name and (own in self.fields or _occur_together(records, name, own)):
-                name = own
-            spellings.setdefault(name, []).append(own)
-        return spellings
+        """Names that differ only in letter case are one field, unless some record has both.
+
+        It goes by the name that the config has for it, or else by its commonest.
+        """
+        alike: Spellings = {}
+        for name in dict.fromkeys([*self.fields, *records.fields]):
+            alike.setdefault(folded(name), []).append(name)
+        spellings, present = Spellings(), set(records.fields)
+        for names in alike.values():
+            if len(names) > 1 and names[0] not in self.fields:
+                counts = dict(
+                    zip(names, (records.numbers(names)[1] != MISSING).sum(0), strict=True)
+                )
+                names.sort(key=lambda name: (name not in self._written, -counts[name]))
+            for own in filter(present.__contains__, names):
+                is_apart = (
+                    own == names[0] or own in self.fields or _occur_together(records, names[0], own)
+                )
+                spellings.setdefault(own if is_apart else names[0], []).append(own)
+        position = {name: at for at, name in enumerate(records.fields)}
+        return dict(sorted(spellings.items(), key=lambda item: min(position[n] for n in item[1])))
 
     def _count(
         self, tally: Tally, records: Records, name: str, values: Floats, status: Bytes

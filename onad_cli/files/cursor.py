@@ -30,6 +30,8 @@ class Cursor(
     format: str = ""
     skipped: Literal["", "backlog", "copy"] = ""
     """Why the file is never read. The offset then only serves to know it again."""
+    original: str = ""
+    """For a copy: the path of the file that it repeats."""
     finished: str = ""
     """For a rotated file that was read to its end: its size and time then."""
     inode: str = ""

@@ -27,6 +27,7 @@ class LogFile:
         self.cursor: Cursor | None = None
         """What an earlier run left for it."""
         self.skipped = ""
+        self.original: LogFile | None = None
         self.copied = 0
 
     @property
@@ -102,8 +103,7 @@ class LogFile:
     def is_sampled_by(self, cursor: Cursor) -> bool:
         """A longer file that only starts like a small one that was skipped is another file."""
         return bool(self.locate(cursor)) and (
-            cursor.inode == self.inode
-            or not cursor.inode  # saved with no inode, it knows the first bytes alone
+            (cursor.skipped == "backlog" and cursor.inode in ("", self.inode))
             or cursor.offset == self.sample().offset
         )
 
@@ -114,6 +114,7 @@ class LogFile:
             "log": self.log,
             "path": self.path,
             "skipped": self.skipped,
+            "original": self.original.path if self.original and self.skipped else "",
             "inode": self.inode,
             "modified": self.modified,
             "was_idle": self.is_live and bool(known and known.modified == self.modified),

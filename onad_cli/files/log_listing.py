@@ -38,6 +38,8 @@ class Listing:
         self.named = {os.path.abspath(name): name for name in names if not Path(name).is_dir()}
         if not self.named and folders:
             raise UsageError(f"{names[0]} is a folder: name the log too, whose old files it holds")
+        if not (names or cursors):
+            raise UsageError("--new-only needs a log: the files named are onad's own")
         self._by_name: dict[str, list[str]] = {}
         for path in dict.fromkeys([*self.named, *(cursor.log for cursor in cursors)]):
             self._by_name.setdefault(Path(path).name, []).append(path)

@@ -36,11 +36,10 @@ class OwnFiles:
     def logs_among(self, names: list[str]) -> list[str]:
         """An output that is named like no log is left in, to be refused: it may be a mistake."""
         logs = [name for name in names if name not in self]
-        stems = tuple(Path(name).name.partition(".")[0] for name in logs)
-        kept = [
+        stems = tuple(Path(name).name.partition(".")[0] for name in (*logs, self._state.name))
+        return [
             name
             for name in names
             if name in logs
             or not (Path(name).name.startswith(stems) or self._is_state(Path(name).resolve()))
         ]
-        return kept or names

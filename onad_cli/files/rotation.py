@@ -112,25 +112,29 @@ class Survey:
                     self.notices.append(f"cannot read {path}: {error.strerror}")
 
     def _match(self, family: Family) -> None:
-        """Rule 1. The furthest cursors choose first, and those of skipped files last."""
-        untouched = {(file.inode, file.stamp): file for file in family.files}
-        waiting = []
+        """Rule 1. Each cursor tries the file that it was left in. Of the rest, those of skipped
+        files choose first, and then the furthest."""
+        by_inode, waiting = {file.inode: file for file in family.files}, []
         for cursor in family.log.cursors:
-            file = untouched.get((cursor.inode, cursor.finished))
-            if file and not file.cursor and cursor.skipped != "copy":
-                self._give(cursor, file)
-            else:
+            own = by_inode.get(cursor.inode)
+            if own and not own.cursor and own.stamp == cursor.finished:
+                self._give(cursor, own)
+            elif not (own and not own.cursor and self._place(cursor, [own])):
                 waiting.append(cursor)
-        for cursor in sorted(waiting, key=lambda c: (bool(c.skipped), -c.offset, -c.head_size)):
-            candidates = [f for f in family.unknown() if cursor.is_live or not f.is_live]
-            if not self._place(cursor, candidates):
+        for cursor in sorted(waiting, key=lambda c: (not c.skipped, -c.offset, -c.head_size)):
+            unknown = [file for file in family.unknown() if cursor.is_live or not file.is_live]
+            # A copy takes its original's place when that is gone, as after copytruncate.
+            copies = [f for f in family.files if f.cursor and f.cursor.original == cursor.path]
+            if not (self._place(cursor, unknown) or self._place(cursor, copies)):
                 family.homeless.append(cursor)
+        for file in family.files:
+            file.original = self.by_old_path.get(file.cursor.original if file.cursor else "")
 
     def _place(self, cursor: Cursor, candidates: list[LogFile]) -> LogFile | None:
         def doubt(file: LogFile) -> tuple[bool, ...]:
             is_replaced = file.is_live and bool(cursor.inode)
             is_changed = file.modified // _SECOND != cursor.modified // _SECOND
-            return file.inode != cursor.inode, is_replaced, is_changed, file.path != cursor.path
+            return is_replaced, is_changed, file.path != cursor.path
 
         for file in sorted(candidates, key=doubt):
             if _fits(cursor, file):
@@ -158,17 +162,15 @@ class Survey:
     def _skip_copies(self, family: Family) -> None:
         """Rule 2. What was read of a copy has been read of its original."""
         changed = [f for f in family.files if not (f.is_live or f.is_finished) and f.head]
-        # Of two that are alike, the one that is being packed gives way.
-        for file in sorted(changed, key=lambda file: not file.source.is_compressed):
+        # Of two that are alike, the one that is unknown or is being packed gives way.
+        for file in sorted(changed, key=lambda f: (bool(f.cursor), not f.source.is_compressed)):
             for other in family.files:
-                # A log that was rotated while small may start as the next one does.
-                is_distinct = file.cursor and (other.cursor or (file.is_short and other.is_live))
-                if other is file or other.skipped == "copy" or is_distinct:
+                if other is file or other.skipped == "copy" or _are_distinct(file, other):
                     continue
                 if file.is_copy_of(other):
                     if file.cursor:
                         self._place(file.cursor, [other])
-                    file.cursor, file.skipped = None, "copy"
+                    file.cursor, file.skipped, file.original = None, "copy", other
                     other.copied = file.modified if other.is_live else 0
                     break
 
@@ -214,15 +216,17 @@ class Survey:
             self.notices.append(f"{gone}: {_lost(cursor)}")
 
     def _look_below(self, family: Family) -> None:
-        """A log of which nothing was read can be copied and truncated, and still fit its cursor."""
-        live = family.live
+        """A cursor can fit though its file has gone elsewhere: it fits a stale copy, and if it
+        has read nothing, it fits the same log after a truncation."""
+        cursor = family.log.live_cursor
+        file = cursor and self.by_old_path.get(cursor.path)
         if (
-            live
-            and live.cursor
-            and not live.cursor.offset
-            and live.modified != live.cursor.modified
+            cursor
+            and file
+            and file.modified != cursor.modified
+            and (file.inode != cursor.inode or not cursor.offset)
         ):
-            self._find_stray(family.log, live.cursor)
+            self._find_stray(family.log, cursor)
 
     def _find_stray(self, log: Log, cursor: Cursor) -> bool:
         """A file that was renamed in a way that we cannot guess, or moved to a folder below."""
@@ -260,6 +264,14 @@ def _leave_out_half_packed(family: Family) -> None:
     for file in list(family.files):
         if unpacked(file.path) in paths - {file.path} and len(file.head) < MAGIC_BYTES:
             family.files.remove(file)
+
+
+def _are_distinct(file: LogFile, other: LogFile) -> bool:
+    """Whatever they hold: a log that was rotated while small may start as the next one does."""
+    if not file.cursor or other.cursor:
+        return bool(file.cursor)
+    may_be_stale_copy = file.cursor.is_live and file.cursor.inode != file.inode
+    return file.is_short and (other.is_live or not may_be_stale_copy)
 
 
 def _fits(cursor: Cursor, file: LogFile) -> bool:

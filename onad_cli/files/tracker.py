@@ -99,7 +99,10 @@ class Tracker:
                 # An empty rotated file has nothing to be known by, and nothing to be read twice.
                 if file.is_live or file.is_finished or file.head:
                     result.append(file.as_cursor(is_done, log.folders))
-            if not family.live and log.path in self._survey.listing.named:
+            is_expected = log.path in self._survey.listing.named or (
+                log.live_cursor and family.files
+            )
+            if is_expected and not family.live:
                 nothing = Position(log.path)
                 result.append(Cursor.at(nothing, log.path, log.path, folders=tuple(log.folders)))
         return result

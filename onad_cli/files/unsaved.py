@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import msgspec
@@ -45,8 +46,8 @@ class Mark(msgspec.Struct, frozen=True):
         place = (status.st_ino, status.st_size, status.st_mtime_ns)
         return cls(*place, before, len(lead), len(first), digest(first))
 
-    def is_in(self, source: Source) -> bool:
-        """Whether this is the file, be there any output after the mark or none."""
+    def is_in(self, source: Source, is_written: bool) -> bool:
+        """Whether this is the file, and its first record after the mark is whole, or is not."""
         is_same = source.status.st_ino == self.inode
         if not self.before:
             return is_same
@@ -54,8 +55,8 @@ class Mark(msgspec.Struct, frozen=True):
         if digest(source.read_at(self.offset - length, length)) != self.before:
             return False
         first = source.read_exactly(self.first_size)
-        if len(first) == self.first_size:
-            return digest(first) == self.first
+        if is_written or len(first) == self.first_size:
+            return is_written and digest(first) == self.first
         is_untouched = source.status.st_mtime_ns == self.modified
         return bool(self.offset) or (is_same and (is_untouched or bool(first)))
 
@@ -88,10 +89,10 @@ def _candidates(path: Path, mark: Mark) -> Iterator[Path]:
 
 
 def _find(path: Path, mark: Mark) -> _Segment | None:
-    for candidate in _candidates(path, mark):
+    for is_written, candidate in product((True, False), _candidates(path, mark)):
         with contextlib.suppress(OSError):
             source = Source(str(candidate), bears_damage=True)
-            if mark.is_in(source):
+            if mark.is_in(source, is_written):
                 offset = end = mark.offset
                 source.seek(offset)
                 while data := source.read_exactly(BATCH_BYTES):
