@@ -35,7 +35,7 @@ def test_steps_give_other_records_on_ticks_and_at_the_end_and_those_are_scored()
     model, taken = new_model(GAUSSIAN), Collector()
     Loop(model, print, [taken], steps=[CountBetweenTicks(), Twice()]).run([*events, End()])
     scored = [each for each in taken.drain() if len(each.records)]
-    assert [each.records.flat()[0]["count"] for each in scored] == [5, 5, 6, 6] * 30 + [0, 0]
+    assert [int(each.records.text("count")[0]) for each in scored] == [5, 5, 6, 6] * 30 + [0, 0]
     assert [at for at, each in enumerate(scored) if each.results.alert[0]] == [120]
     assert model.config.input.features == ("count",)
 

@@ -31,8 +31,8 @@ class Terminal:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def say(self, message: str) -> None:
-        sys.stderr.write(f"onad: {printable(message)}\n")
+    def say(self, *messages: str) -> None:
+        sys.stderr.write("".join(f"onad: {printable(message)}\n" for message in messages))
         sys.stderr.flush()
 
     def _say_compiling(self) -> None:

@@ -200,6 +200,9 @@ class Survey:
             return
         if cursor.finished or cursor.skipped:
             return
+        is_unread = not (cursor.is_live or cursor.offset)
+        if is_unread and any(file.locate(cursor) for file in family.files if not file.is_live):
+            return
         if not cursor.head_size and (
             not cursor.inode or any(_may_follow_empty(cursor, file) for file in rotated)
         ):
@@ -281,8 +284,11 @@ def _fits(cursor: Cursor, file: LogFile) -> bool:
         # An empty file has no content to be known by. One that is empty again has changed.
         is_emptied = file.is_live and not file.head and file.modified != cursor.modified
         return file.inode == cursor.inode and not is_emptied
-    is_replaced = file.is_live and cursor.inode not in ("", file.inode)
-    return bool(file.locate(cursor)) and not (is_replaced and not cursor.offset)
+    if not cursor.offset and cursor.inode not in ("", file.inode):
+        # It may know no more than a header, with which any file of the log starts.
+        is_longer = len(file.head) > cursor.head_size and not cursor.is_live
+        return not (file.is_live or is_longer) and bool(file.locate(cursor))
+    return bool(file.locate(cursor))
 
 
 def _may_follow_empty(cursor: Cursor, file: LogFile) -> bool:

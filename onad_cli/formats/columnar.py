@@ -1,5 +1,6 @@
 """Records whose fields were parsed into columns: JSON Lines, Parquet, and data from Python."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
@@ -7,8 +8,8 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from onad_cli.core.text import Text, number_text
-from onad_cli.formats.object_columns import ObjectColumns
-from onad_cli.formats.records import Cells, Flat, Records, typed_cells
+from onad_cli.formats.object_columns import ObjectColumns, scalar_text
+from onad_cli.formats.records import Cells, Flat, Records
 from onad_cli.numerics.arrays import Array, Floats
 
 
@@ -67,10 +68,12 @@ class ObjectRecords(ColumnRecords):
 
     def flat(self) -> list[Flat]:
         singles = (ObjectColumns([each]) for each in self.objects())
-        return [
-            {name: typed_cells(one.text(name), one.cells(name))[0] for name in one.fields}
-            for one in singles
-        ]
+        return [{name: _typed(one.values(name)[0]) for name in one.fields} for one in singles]
+
+
+def _typed(value: Any) -> str | float:
+    """An integer is as good as its digits, which no decimal mark can change."""
+    return value + 0.0 if type(value) is float and math.isfinite(value) else scalar_text(value)
 
 
 def object_records(objects: Sequence[Any], source: str, line: int = 1) -> ObjectRecords:

@@ -32,7 +32,7 @@ class Cells(NamedTuple):
     text_rows: Ints | None = None
 
 
-def typed_cells(text: Text, cells: Cells) -> list[str | float]:
+def _typed_cells(text: Text, cells: Cells) -> list[str | float]:
     """A number stays one, whatever the decimal mark, unless its text says more than it does."""
     if cells.numbers is None:
         return [*text.strings()]
@@ -88,7 +88,7 @@ class Records:
 
     def flat(self) -> list[Flat]:
         """Each record's own fields."""
-        columns = [typed_cells(self.text(name), self.cells(name)) for name in self.fields]
+        columns = [_typed_cells(self.text(name), self.cells(name)) for name in self.fields]
         rows = zip(*columns, strict=True) if columns else [()] * len(self)
         return [dict(zip(self.fields, row, strict=True)) for row in rows]
 

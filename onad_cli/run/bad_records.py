@@ -1,6 +1,7 @@
 """Records that could not be read: each is named on stderr, or kept in a file."""
 
-from onad_cli.core.errors import Notify
+from collections.abc import Callable
+
 from onad_cli.files.sink import Appender
 from onad_cli.formats.records import Reject
 from onad_cli.run.events import Consumer, Scored
@@ -11,8 +12,8 @@ _MOST_BYTES_SHOWN = 1 << 20
 
 
 class BadRecords(Consumer):
-    def __init__(self, notify: Notify, file: Appender | None, strict: bool) -> None:
-        self._notify, self.file, self._is_shown = notify, file, strict or not file
+    def __init__(self, say: Callable[..., None], file: Appender | None, strict: bool) -> None:
+        self._say, self.file, self._is_shown = say, file, strict or not file
         self.count = 0
         self.model: Model | None = None
         """Counts them too."""
@@ -33,8 +34,8 @@ class BadRecords(Consumer):
             self.model.counters.bad_records += len(named)
         if self.file:
             self.file.write(b"".join(map(_as_line, rejects)))
-        for line, cause, data in named if self._is_shown else ():
-            self._notify(f"{source}, line {line}: {cause}: {shown(data)}")
+        if self._is_shown:
+            self._say(*(f"{source}, line {n}: {cause}: {shown(data)}" for n, cause, data in named))
 
 
 def _as_line(reject: Reject) -> bytes:
