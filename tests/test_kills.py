@@ -177,3 +177,9 @@ def test_kills_at_random_moments_lose_nothing(tmp_path):
     outcome = torture(COMMAND, tmp_path, kills=15, seed=1)
     assert outcome.is_exact
     assert outcome.kills_after_output and outcome.kills_before_any_save
+
+
+def test_another_output_after_a_kill_is_told_what_may_repeat(job):
+    job.add(100, 5000)
+    job.kill_in_output()
+    assert "from line 101 may now be in both" in job.run("-o", job.out.with_name("today"))

@@ -304,3 +304,52 @@ def test_a_log_that_has_lost_its_features_says_so_however_short_the_runs(log):
         with log.path.open("a") as file:
             file.write('{"id":0,"msg":"restart"}\n' * 9)
         log.run(notice="30 records in a row have none of the model's features (v)" * (number == 3))
+
+
+def test_inputs_that_are_named_like_a_rotated_output_are_read(tmp_path):
+    log, out = Log(tmp_path, "metrics-2027-01-01.jsonl"), tmp_path / "metrics.jsonl"
+    for _ in range(2):
+        log.add(5)
+        log.run(*sorted(tmp_path.glob("metrics*")), "-o", out)
+    assert [record["id"] for record in parse_jsonl(out.read_text())] == list(range(10))
+    log.run(log.path, "-o", log.path, notice="is an input", status=2)
+
+
+def test_a_stray_quote_is_one_bad_record_and_a_cell_being_written_waits(tmp_path):
+    log = Log(tmp_path, "app.csv")
+    log.path.write_text('id,v\n0,1\n1,"2\n\n')
+    assert log.run() == [0]
+    log.written = 2
+    log.add(9)
+    assert log.run(notice="line 3: a quote opens", status=65) == list(range(2, 11))
+
+
+def test_a_record_with_one_of_our_fields_stops_no_run(log):
+    with log.path.open("a") as file:
+        file.write('{"id":40,"v":1,"onad_score":1}\n')
+    assert log.run(notice="--prefix") == [40]
+    assert log.run() == []
+
+
+def test_dates_with_letters(log):
+    for suffix in ("-31Dec2026", "-01Jan2027", "-2027-W02"):
+        log.add(3)
+        os.utime(log.rotate(suffix), (2e9 + log.written,) * 2)
+    assert log.run() == list(range(40, 49))
+
+
+def test_yesterdays_log_is_finished_though_only_todays_is_named(tmp_path):
+    log = Log(tmp_path, "m-20270101.log")
+    log.add(3)
+    assert log.run() == [0, 1, 2]
+    log.add(2)
+    log.path = tmp_path / "m-20270102.log"
+    log.add(1)
+    assert log.run() + log.run() == [3, 4, 5]
+
+
+def test_numbered_logs_that_are_all_live_keep_their_order(tmp_path):
+    log, other = Log(tmp_path, "gpu.0"), tmp_path / "gpu.1"
+    log.add(2)
+    log.add(2, other)
+    assert log.run(log.path, other) == [0, 1, 2, 3]

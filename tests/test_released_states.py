@@ -3,6 +3,8 @@
 import copy
 import hashlib
 import json
+import lzma
+import os
 import shutil
 
 import numpy as np
@@ -83,16 +85,25 @@ def test_the_same_command_line_carries_on_though_auto_and_its_config_have_change
     assert "disagree" in forked(*words, "-c", changed)[2]
 
 
-def test_output_that_the_release_was_killed_in_is_not_repeated(tmp_path):
-    words, out = cron_job("default", tmp_path), tmp_path / "out"
+@pytest.mark.parametrize(("name", "earlier"), [("default", b"earlier\n"), ("sensors", b"")])
+def test_output_that_the_release_was_killed_in_is_not_repeated(tmp_path, name, earlier):
+    words, out = cron_job(name, tmp_path), tmp_path / "out"
+    words += ("--output-format", "csv") * (not earlier)
     shutil.copy(tmp_path / "state", tmp_path / "kept")
     whole = onad(*words).stdout
     checksum = document.checksum_of(shutil.copy(tmp_path / "kept", tmp_path / "state").read_bytes())
-    out.write_bytes(b"earlier\n" + whole[:5000])
-    journal = {"state": checksum, "files": {str(out): [out.stat().st_ino, 8]}}
+    out.write_bytes(earlier + whole[:5000])
+    journal = {"state": checksum, "files": {str(out): [out.stat().st_ino, len(earlier)]}}
     (tmp_path / "state.journal").write_text(json.dumps(journal))
     assert onad(*words, "-o", out).err == ""
-    assert out.read_bytes() == b"earlier\n" + whole
+    assert out.read_bytes() == earlier + whole
+
+
+def test_old_files_that_the_release_could_not_see_stay_unread(tmp_path):
+    words, old = cron_job("default", tmp_path), tmp_path / "app.log.3.xz"
+    old.write_bytes(lzma.compress(b'{"host":"old","cpu":1}\n'))
+    os.utime(old, (1e9, 1e9))
+    assert_as_then(onad(*words).out, CRON / "default.yaml")
 
 
 def test_a_migration_leaves_its_input_alone():

@@ -1,4 +1,5 @@
 import math
+import os
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -104,10 +105,12 @@ def run(
     with ExitStack() as stack:
         model, store = open_model(stack, state, request, frozen, settings.wait)
         terminal = stack.enter_context(Terminal(quiet))
-        outputs = [n for n in (settings.output, settings.metrics, model.config.input.rejects) if n]
-        ours = OwnFiles(store.path, outputs) if store and settings.new_only else None
+        ours = None
+        if store and settings.new_only:
+            others = [name for name in (settings.metrics, model.config.input.rejects) if name]
+            ours = OwnFiles(store.path, settings.output, others, f"{settings.prefix}score")
         logs = ours.logs_among(files or []) if ours else []
-        inputs = Inputs(logs or files, model.config.input, terminal)
+        inputs = Inputs(logs or [os.devnull] if ours else files, model.config.input, terminal)
         inputs.bad.model = model
         sink = inputs.appender(settings.output) or Sink(1, "stdout")
         terminal.shares_screen = sink.is_terminal

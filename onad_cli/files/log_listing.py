@@ -9,7 +9,7 @@ from onad_cli.core.errors import OnadError, UsageError
 from onad_cli.core.names import is_glob
 from onad_cli.files.compression import SUFFIXES
 from onad_cli.files.cursor import Cursor
-from onad_cli.files.log_names import evident_origin, is_between_dates, origins
+from onad_cli.files.log_names import evident_origin, follow_by_date, origins
 
 
 @dataclass
@@ -70,14 +70,14 @@ class Listing:
         return str(Path(folder, evident_origin(name))) if was == path else was
 
     def _logs(self, cursors: Sequence[Cursor]) -> dict[str, Log]:
-        """Those that have left their path come first: they may be found packed, or moved."""
+        """First come those that have left their path, or given way to a later date."""
         asked = {root: Log(root) for root in map(self._root, self.named)}
         vanished: dict[str, Log] = {}
         for cursor in cursors:
             root = self._root(cursor.log)
             if root in asked:
                 asked[root].cursors.append(cursor)
-            elif Path(cursor.log).exists():
+            elif Path(cursor.log).exists() and not any(follow_by_date(root, n) for n in asked):
                 self.elsewhere.append(cursor)
             else:
                 vanished.setdefault(root, Log(root)).cursors.append(cursor)
@@ -121,7 +121,7 @@ class Listing:
             log.path for log in self.logs.values() if log.live_cursor and log.path not in self.named
         )
         return max(
-            (log for log in gone if any(is_between_dates(path, log, now) for now in self.named)),
+            (log for log in gone if any(follow_by_date(log, path, now) for now in self.named)),
             default=None,
         )
 

@@ -9,7 +9,7 @@ from typing import Protocol, TypeVar
 
 from onad_cli.files.compression import SUFFIXES
 
-_AFTER = re.compile(r"[-._](\d[-\d._T:]*|old|bak|backup|orig)")
+_AFTER = re.compile(r"[-._](\d(?:[-\d._:]|[A-Za-z]{1,3}(?=-?\d))*Z?|old|bak|backup|orig)")
 # A plain `app-2.log` is more likely another log than a rotation.
 _INSIDE = re.compile(r"\.\d+|[-._](?=(\D?\d){6})\d[-\d._T:]*")
 _DATE = re.compile(r"\d{4}[-._]?\d\d[-._]?\d\d[-\d._T:]*")
@@ -48,14 +48,15 @@ def origins(name: str) -> tuple[str, ...]:
 def evident_origin(name: str) -> str:
     """The log of a file that is surely a rotated one, though no such log is in sight."""
     plain = unpacked(name)
-    found = re.fullmatch(rf"(.+\.[A-Za-z]+){_AFTER.pattern}|(.+)\.\d{{1,4}}", plain)
-    return (found[1] or found[3]) if found else plain
+    found = re.fullmatch(rf"(.+\.[A-Za-z]+){_AFTER.pattern}", plain)
+    return found[1] if found else plain
 
 
-def is_between_dates(name: str, first: str, last: str) -> bool:
-    """Whether three names differ only in their dates, and this one lies between the others."""
-    is_alike = len({_DATE.sub("#", each) for each in (unpacked(name), first, last)}) == 1
-    return is_alike and first < unpacked(name) < last
+def follow_by_date(*names: str) -> bool:
+    """Whether the names differ only in their dates, and are in order."""
+    plain = list(map(unpacked, names))
+    is_alike = len({_DATE.sub("#", name) for name in plain}) == 1
+    return is_alike and all(first < second for first, second in pairwise(plain))
 
 
 def _numbers(file: Dated, log: str) -> list[str]:

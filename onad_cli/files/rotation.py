@@ -185,6 +185,10 @@ class Survey:
                 str(Path(log.path).parent),
                 *(folder for cursor in log.cursors for folder in cursor.folders),
             )
+            if live_cursor and not live_cursor.inode and live_cursor.head_size:
+                # A state of format 1 knows only files that are named and packed in the usual ways.
+                is_usual = Path(file.path).name.startswith(Path(log.path).name)
+                is_watched &= is_usual and not file.path.endswith((".xz", ".bz2"))
             is_old = live_cursor and file.modified < live_cursor.modified
             if not is_followed or (is_old and not is_watched):
                 file.skipped = "backlog"

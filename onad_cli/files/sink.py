@@ -84,7 +84,7 @@ class Appender(Sink):
             super().write(data)
             return
         if self.unsaved and data:
-            data = self.unsaved.skip(bytes(data))
+            data = self.unsaved.skip(bytes(data), self.preamble)
             if not data:
                 return
             self.stop_matching()

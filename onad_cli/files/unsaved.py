@@ -122,9 +122,12 @@ class Unsaved:
     def is_pending(self) -> bool:
         return any(each.matched_to < each.end for each in self._segments)
 
-    def skip(self, data: bytes) -> bytes:
+    def skip(self, data: bytes, header: bytes) -> bytes:
         """The part of these whole lines that is not there yet."""
         for each in self._segments:
+            # A mark of format 1 does not say that a header follows it.
+            if not each.matched_to and each.source.read_at(0, len(header)) == header:
+                each.matched_to = min(len(header), each.end)
             present = each.source.read_at(
                 each.matched_to, min(each.end - each.matched_to, len(data))
             )

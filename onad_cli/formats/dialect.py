@@ -60,6 +60,10 @@ class Parser:
         """Whether a line that has no line end is surely a whole record all the same."""
         return False
 
+    def is_stuck(self, lines: bytes) -> bool:
+        """Whether these whole lines, which `frame` left for later, will never make a record."""
+        return False
+
 
 @dataclass(frozen=True)
 class Dialect:

@@ -1,9 +1,9 @@
 """What all writers of scored records share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from onad_cli.core.errors import UsageError, printable
+from onad_cli.core.errors import printable
 from onad_cli.core.results import MOST_REASONS, Reason, Results
 from onad_cli.formats.records import Records
 from onad_cli.numerics.arrays import Ints
@@ -64,7 +64,7 @@ class Writer:
         self.style = style
         self.header = b""
         """What each file of this output starts with."""
-        self._checked: tuple[str, ...] = ()
+        self._checked: Sequence[str] = ()
 
     def encode(self, records: Records, results: Results, rows: Ints) -> list[Chunk]:
         """The output for some rows of a block."""
@@ -73,9 +73,9 @@ class Writer:
     def close(self) -> list[Chunk]:
         return []
 
-    def check_names(self, records: Records) -> None:
-        if records.fields != self._checked:
-            self._checked, ours = records.fields, set(self.style.names)
-            for name in records.fields:
-                if name in ours or name.partition(".")[0] in ours:
-                    raise UsageError(f"the input has a field '{name}': choose another --prefix")
+    def clash(self, fields: Sequence[str]) -> str | None:
+        """The first of these that has the name of one of ours."""
+        if fields == self._checked:
+            return None
+        self._checked, ours = fields, set(self.style.names)
+        return next((n for n in fields if n in ours or n.partition(".")[0] in ours), None)

@@ -1,6 +1,6 @@
 """The columns that a detector would see, written flat and by name."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -123,7 +123,7 @@ class _FeatureWriter(Writer):
     def encode(self, records: Records, results: Results, rows: Ints) -> list[Chunk]:
         return [self._encode(results)] if len(rows) else []
 
-    def check_names(self, records: Records) -> None:
+    def clash(self, fields: Sequence[str]) -> None:
         """The input's fields are not printed, so none can clash with ours."""
 
 

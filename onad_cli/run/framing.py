@@ -49,6 +49,12 @@ class Framer:
             yield from self._frame(data, self._is_final)
         if not (resume and source.has_ended):
             return
+        if self._parser:
+            lines, end, rest = self.unfinished.rpartition(self._parser.newline)
+            if lines and self._parser.is_stuck(lines + end):
+                self._pending.clear()
+                yield from self._frame(lines + end, True)
+                self._pending += rest
         if self._parser and resume.is_rotated and self._parser.is_whole(self.unfinished):
             yield from self._frame(b"", True)
         resume.position = self.position if self._parser else resume.position

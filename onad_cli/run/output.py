@@ -42,7 +42,8 @@ class Output(Consumer):
         self._waiting: deque[Future[None]] = deque()
         self._writer: Writer | None = None
         self._encoder: codecs.IncrementalEncoder | None = None
-        self._has_failed = False
+        self._has_failed = self._has_clashed = False
+        self._is_first = not model.counters.records
 
     def __enter__(self) -> Self:
         return self
@@ -76,12 +77,25 @@ class Output(Consumer):
             if not (len(records) or (records.fields and self.options.lone_header)):
                 return
             self._writer = self.make_writer(records)
-            self._writer.check_names(records)
             # An encoder gives its byte order mark with the first text, and only then.
             self.sink.preamble = bytes(self._encoded(self._writer.header))
-        self._writer.check_names(records)
+        self._check_names(self._writer, records)
         rows = results.rows(self.options.only)
         self._put(partial(self._writer.encode, records, results, rows), len(rows))
+
+    def _check_names(self, writer: Writer, records: Records) -> None:
+        """Input that is scored already is refused. One stray record must not stop a run."""
+        is_first, self._is_first = self._is_first, self._is_first and not len(records)
+        if name := writer.clash(records.fields):
+            problem = f"the input has a field '{name}': choose another --prefix"
+            first = records.split(1)[0].flat() if is_first else []
+            if records.has_fixed_fields or any(writer.clash(list(each)) for each in first):
+                raise UsageError(problem)
+            if not self._has_clashed:
+                self._has_clashed = True
+                self._notify(
+                    f"{problem}; until then ours follows it, and most readers take the last"
+                )
 
     def pause(self, is_idle: bool) -> None:
         if is_idle:

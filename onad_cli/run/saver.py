@@ -50,13 +50,22 @@ class Saver:
         from onad_cli.files.tracker import Tracker
 
         cursors = self._model.cursors if self._left.cursors is None else self._left.cursors
+        # A cursor of format 1 has no time of its own.
+        cursors = [
+            c if c.modified or not c.head_size else replace(c, modified=self._store.saved_at)
+            for c in cursors
+        ]
         encoding = self._model.config.input.encoding
         tracker = Tracker(names, cursors, self._left.plan, encoding, ours, self._notify)
         self._tracker = tracker
         self._entry = Entry(self._progress(), {}, tracker.cursors(False), tracker.plan)
         again = f"; records of {tracker.starts()} may now be there twice" * bool(tracker.plan)
-        for file in self._missing:
-            gone = f"a killed run wrote to {file.name}, which has since been rotated out of sight"
+        ours_now = {os.path.realpath(file.path) for file in self._files}
+        others = [
+            path for path, marks in self._left.marks.items() if marks and path not in ours_now
+        ]
+        for name in (*(file.name for file in self._missing), *others):
+            gone = f"a killed run wrote to {name}, where this one does not find it"
             self._notify(gone + again.replace("be there twice", "be in both"))
         for file in self._files:
             kept = f"{file.name} keeps lines of a killed run that this one does not repeat"

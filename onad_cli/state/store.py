@@ -34,6 +34,8 @@ class Store:
         self.path = Path(os.path.realpath(path))
         self.checksum = ""
         """The checksum of the state on disk."""
+        self.saved_at = 0
+        """When that was written, in nanoseconds."""
         self._wait = wait
         self._lock_path = sibling(self.path, ".lock")
 
@@ -92,7 +94,7 @@ class Store:
         text = self.path.read_bytes() if self.path.exists() else b""
         if not text:
             return None
-        self.checksum = document.checksum_of(text)
+        self.checksum, self.saved_at = document.checksum_of(text), self.path.stat().st_mtime_ns
         return document.load(text, self.name)
 
     def refuse_to_replace(self) -> None:

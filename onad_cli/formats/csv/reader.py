@@ -24,6 +24,7 @@ from onad_cli.formats.sniffing import BOM
 from onad_cli.formats.spans import Spans
 from onad_cli.numerics.arrays import Bytes, Floats, Ints
 
+_RECORDS_AFTER_STRAY_QUOTE = 3
 _OPEN_QUOTE = f"a quote opens here and does not close within a record ({RECORD_BYTES >> 20} MB)"
 
 
@@ -131,6 +132,14 @@ class CsvParser(Parser):
     def opening(self, origin: Position) -> Unparsed:
         records = self._block(b"", origin, False)
         return lambda: records
+
+    def is_stuck(self, lines: bytes) -> bool:
+        """After a stray quote, the lines go on being records; within a quoted cell they do not."""
+        rest, shape = lines.partition(self.newline)[2], self.dialect
+        kinds = scan.scan(rest, shape.separator, self.newline[0], len(shape.names), True).rows[
+            :, KIND
+        ]
+        return int((kinds == scan.RECORD).sum()) >= max(_RECORDS_AFTER_STRAY_QUOTE, len(kinds) / 2)
 
     def _block(self, data: bytes, origin: Position, final: bool) -> CsvRecords:
         """The records up to the first header that puts the columns in another order."""
