@@ -67,6 +67,9 @@ class ObjectRecords(ColumnRecords):
         return self.source_objects[self.rows]
 
     def flat(self) -> list[Flat]:
+        for name in self.fields:
+            # Refuse a number that no float holds now, before it is kept for a later call.
+            self.cells(name)
         singles = (ObjectColumns([each]) for each in self.objects())
         return [{name: _typed(one.values(name)[0]) for name in one.fields} for one in singles]
 

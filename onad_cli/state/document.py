@@ -1,6 +1,7 @@
 """A model as one YAML document, and back. Loading runs no code and trusts no array."""
 
 import hashlib
+import json
 from typing import Annotated, Any
 
 import msgspec
@@ -63,7 +64,7 @@ def _content(model: Model, readable: bool) -> dict[str, Any]:
         "featureless": model.featureless,
         "cursors": plain(model.cursors),
         "other_fields": model.other_fields,
-        "first_records": [orjson.dumps(record).decode() for record in model.first_records],
+        "first_records": [json.dumps(record) for record in model.first_records],
     }
     content = {name: value for name, value in content.items() if value}
     if pipeline := model.pipeline:
@@ -137,9 +138,10 @@ def _restore(document: _Document, is_export: bool) -> Model:
 
 
 def _first_record(line: str) -> Flat:
+    """The standard library's JSON is the one that keeps a lone surrogate."""
     try:
-        return msgspec.json.decode(line, type=Flat)
-    except msgspec.DecodeError as error:
+        return msgspec.convert(json.loads(line), Flat)
+    except (ValueError, msgspec.ValidationError) as error:
         raise ValueError(f"first_records: {error}") from None
 
 

@@ -1,9 +1,8 @@
 """From format 1. It did not describe its arrays, so they stay undescribed until the next save."""
 
 import copy
+import json
 from typing import Any
-
-import orjson
 
 Document = dict[str, Any]
 _FINGERPRINT_BYTES = 2048
@@ -46,7 +45,7 @@ def from_format_1(old: Document) -> Document:
     new = copy.deepcopy(old)
     new["request"] = _request(new.pop("given"), new["config"]["input"])
     new["cursors"] = [_cursor(cursor) for cursor in new.get("cursors", ())]
-    new["first_records"] = [orjson.dumps(r).decode() for r in new.get("first_records", ())]
+    new["first_records"] = [json.dumps(r) for r in new.get("first_records", ())]
     if arrays := new.get("arrays"):
         _name_chosen_detectors(new["config"]["detector"], "", arrays)
         if "drift" in arrays:
@@ -56,7 +55,7 @@ def from_format_1(old: Document) -> Document:
 
 
 def _request(given: Document, settings: Document) -> Document:
-    config, flags = (orjson.loads(given.get(part, "{}")) for part in ("config", "flags"))
+    config, flags = (json.loads(given.get(part, "{}")) for part in ("config", "flags"))
     # A flag with this value was stored, whichever flag it was.
     if flags.get("rejects") == "lines":
         del flags["rejects"]
