@@ -23,7 +23,7 @@ DETECTORS = (
     *("gaussian", "mahalanobis", "pca_residual", "moving", "control_chart"),
     *("knn", "lof", "inne"),
     *("isolation_forest", "half_space_trees", "random_cut_forest", "loda"),
-    *("one_class_svm", "crowd", "rarity", "novelty", "seasonal", "ensemble", "auto"),
+    *("one_class_svm", "crowd", "rarity", "novelty", "seasonal", "forecast", "ensemble", "auto"),
 )
 BUILT_IN: dict[str, tuple[str, ...]] = {"transformers": TRANSFORMERS, "detectors": DETECTORS}
 

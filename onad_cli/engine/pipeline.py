@@ -162,7 +162,7 @@ class Pipeline(Keyed):
             calibrated.p,
             anomaly,
         )
-        results.alert[places] = self._incidents.alerts(batch, anomaly, self.threshold)
+        results.alert[places] = self._incidents.alerts(batch, anomaly, calibrated.p, self.threshold)
         if self._drift:
             results.drift[rows] = self._drift.changes(batch, calibrated.p)
         if mode.naming:

@@ -32,6 +32,15 @@ class PerKey:
     """Kernels check no index, so a loaded array must lie within these, both included."""
     has_gaps: bool = False
     """Whether it may hold NaN, though it does not start so."""
+    fields: tuple[str, ...] = ()
+    """Names for its last axis, by which a kernel reads it: `state[slot].level`."""
+
+    def for_kernel(self, array: Array) -> Array:
+        return (
+            array.view([(name, self.dtype) for name in self.fields])[..., 0]
+            if self.fields
+            else array
+        )
 
     @property
     def size(self) -> int:
@@ -41,6 +50,12 @@ class PerKey:
 
 def floats(*shape: int, fill: float = 0.0, history: bool = False, gaps: bool = False) -> PerKey:
     return PerKey(shape, np.float64, fill, history, has_gaps=gaps or history)
+
+
+def named(*shape: int, fields: str, history: bool = False) -> PerKey:
+    """Floats that start at 0, and go by the names in `fields`."""
+    names = tuple(fields.split())
+    return PerKey((*shape, len(names)), np.float64, 0.0, history, has_gaps=history, fields=names)
 
 
 def reals(*shape: int) -> PerKey:
@@ -119,7 +134,7 @@ class Keyed:
         lane = lanes.current()
         if lane not in self._models and self._pack:
             names = getattr(self._pack, "_fields", ())
-            fields = {name: array for name, array in self.arrays.items() if name in names}
+            fields = {n: self.layout[n].for_kernel(a) for n, a in self.arrays.items() if n in names}
             for name, value in self._constants.items():
                 is_scratch = lane and isinstance(value, np.ndarray)
                 fields[name] = (

@@ -48,6 +48,7 @@ def from_format_1(old: Document) -> Document:
     new["first_records"] = [json.dumps(r) for r in new.get("first_records", ())]
     if arrays := new.get("arrays"):
         _name_chosen_detectors(new["config"]["detector"], "", arrays)
+        arrays["incidents"]["surprise"] = "fresh"
         if "drift" in arrays:
             fence = arrays["drift/fence"]
             arrays["drift"] |= {"lowest": fence["low"], "highest": fence["high"]}

@@ -1,0 +1,128 @@
+"""The level under each cycle, and under none, smoothed at several speeds. The best forecasts."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from onad_cli.forecasting.cycles import CYCLES
+from onad_cli.numerics.arrays import Array, Floats
+from onad_cli.numerics.jit import helper
+from onad_cli.numerics.keyed import Keyed, floats, named
+
+NO_CYCLE = CYCLES
+BASELINES = CYCLES + 1
+# From "what is normal here" to "the last value", which is best for a random walk.
+RATES = (0.004, 0.04, 0.2, 0.5, 1.0)
+SLOW, MEDIUM = range(2)
+_SPEEDS = len(RATES)
+# Critical damping of level and trend together would be a quarter; this is a little livelier.
+_TREND_RATE = 0.5 * RATES[SLOW] ** 2
+# A cycle must do a tenth better than what it replaces, or the choice would flicker.
+_GAIN_TO_SWITCH = 0.9
+_WEIGHT_OF_SLOW = 0.1
+
+
+class Levels(NamedTuple):
+    baseline: Array
+    cost: Floats
+    """Each smoother's recent absolute error."""
+    lead: Floats
+    """How far each smoother stands from the slow one."""
+    shape: Floats
+    errors: Floats
+
+
+def levels(width: int) -> Keyed:
+    part = Keyed()
+    part.declare(
+        Levels,
+        baseline=named(width, BASELINES, fields="level trend age proven_at"),
+        cost=floats(width, BASELINES, _SPEEDS),
+        lead=floats(width, BASELINES, _SPEEDS, history=True),
+        shape=floats(width, BASELINES, history=True),
+        errors=np.zeros((BASELINES, _SPEEDS)),
+    )
+    return part
+
+
+@helper
+def begin_baseline(v: Levels, slot: int, column: int, which: int, level: float, like: int) -> None:
+    """It starts with the costs of the one in use, and must then earn its own."""
+    baseline: Any = v.baseline[slot, column, which]
+    baseline.level, baseline.trend, baseline.age = level, 0.0, 1.0
+    for speed in range(_SPEEDS):
+        v.lead[slot, column, which, speed] = 0.0
+        v.cost[slot, column, which, speed] = v.cost[slot, column, like, speed]
+
+
+@helper
+def compare(v: Levels, slot: int, column: int, which: int, value: float, learn: bool) -> None:
+    """Move on a step, and fill this baseline's `errors`."""
+    baseline: Any = v.baseline[slot, column, which]
+    if learn:
+        baseline.level += baseline.trend
+    error = value - v.shape[slot, column, which] - baseline.level
+    for speed in range(_SPEEDS):
+        v.errors[which, speed] = error - v.lead[slot, column, which, speed]
+
+
+@helper
+def best_speed(v: Levels, slot: int, column: int, which: int) -> int:
+    cost, best = v.cost[slot, column, which], 0
+    for speed in range(1, _SPEEDS):
+        best = speed if cost[speed] < cost[best] else best
+    return best
+
+
+@helper
+def charge(v: Levels, slot: int, column: int, which: int, rate: float, most: float) -> None:
+    cost = v.cost[slot, column, which]
+    for speed in range(_SPEEDS):
+        cost[speed] += rate * (min(abs(v.errors[which, speed]), most) - cost[speed])
+
+
+@helper
+def smooth(
+    v: Levels, slot: int, column: int, which: int, most: float, jump: float, learn: bool
+) -> None:
+    """No error counts for more than `most`. All but the slow smoother move by a `jump` at once."""
+    baseline: Any = v.baseline[slot, column, which]
+    lead, errors, young, slow_move = v.lead[slot, column, which], v.errors[which], 0.0, 0.0
+    if learn:
+        baseline.age += 1
+        young, error = 1.0 / baseline.age, min(max(errors[SLOW], -most), most)
+        slow_move = max(RATES[SLOW], young) * error
+        baseline.level += slow_move
+        if most == math.inf and baseline.age > 10:
+            baseline.trend += max(_TREND_RATE, 2 / (baseline.age + 30) ** 2) * error
+    for speed in range(1, _SPEEDS):
+        move = max(RATES[speed], 2 * young) * min(max(errors[speed], -most), most)
+        lead[speed] += (jump or move) - slow_move
+
+
+@helper
+def accept(v: Levels, slot: int, column: int, shift: float) -> None:
+    """A change that has lasted is the new normal."""
+    for which in range(BASELINES):
+        v.baseline[slot, column, which].level += shift
+        for speed in range(_SPEEDS):
+            v.lead[slot, column, which, speed] = 0.0
+
+
+@helper
+def _merit(v: Levels, slot: int, column: int, which: int) -> float:
+    cost = v.cost[slot, column, which]
+    return float(cost[best_speed(v, slot, column, which)] + _WEIGHT_OF_SLOW * cost[SLOW])
+
+
+@helper
+def best_baseline(v: Levels, slot: int, column: int, in_use: int, time: float) -> int:
+    for which in range(BASELINES):
+        baseline: Any = v.baseline[slot, column, which]
+        is_proven = baseline.age > 0 and time >= baseline.proven_at
+        if is_proven and _merit(v, slot, column, which) < _GAIN_TO_SWITCH * _merit(
+            v, slot, column, in_use
+        ):
+            in_use = which
+    return in_use
