@@ -32,9 +32,21 @@ COMMAND_LINES = {
 }
 
 
+def add_far_worse_alerts(results, records):
+    """The release that wrote format 1 gave an incident one alert, however bad it got."""
+    last_alert = {}
+    for result, record in zip(results, records, strict=True):
+        if result[2]:
+            key, surprise = record.get("host"), -np.log(result[1])
+            if result[2] == 2 or surprise > 25 + 1.25 * last_alert.get(key, np.inf):
+                result[2], last_alert[key] = 2, surprise
+
+
 def assert_as_then(output, state):
     expected = dict(parse_jsonl(state.with_name("results.jsonl").read_bytes()))[state.stem]
     assert len(expected) == 80
+    if "format_1" in state.parts:
+        add_far_worse_alerts(expected, parse_jsonl(output))
     found, expected = np.array(results_of(output), float), np.array(expected, float)
     np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-9)
 

@@ -100,7 +100,7 @@ class Forecast(Detector):
     noise, stuck values and missing events. An incident is flagged while it lasts and teaches
     nothing; a change that stays is normal after 250 records or three days, and so is what comes on
     a schedule. The score is the deviation's size; p also hears small, steady evidence. It looks at
-    each column alone, and needs records in order. It keeps 28 KB for each column.
+    each column alone, and needs records in order. It keeps 29 KB for each column.
     """
 
     class Options(DetectorOptions, frozen=True, kw_only=True):
