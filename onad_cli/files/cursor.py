@@ -8,6 +8,19 @@ import msgspec
 from onad_cli.core.position import Position
 
 Offset = Annotated[int, msgspec.Meta(ge=0, le=1 << 62)]
+SECOND = 10**9
+"""In the unit of files' times."""
+
+
+def whole_seconds(modified: int) -> int:
+    """Some packers keep a file's time only to the second."""
+    return modified // SECOND
+
+
+def lost_from(offset: int, line: int) -> str:
+    if not offset:
+        return "any lines that it gained are lost"
+    return f"any lines after line {line - 1:,} are lost"
 
 
 def digest(data: bytes) -> str:
@@ -62,3 +75,7 @@ class Cursor(
     @property
     def is_live(self) -> bool:
         return self.path == self.log
+
+    @property
+    def loss(self) -> str:
+        return lost_from(self.offset, self.line)

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 from onad_cli.files.compression import SUFFIXES
+from onad_cli.files.cursor import SECOND
 
 _AFTER = re.compile(r"[-._](\d(?:[-\d._:]|[A-Za-z]{1,3}(?=-?\d))*Z?|old|bak|backup|orig)")
 # A plain `app-2.log` is more likely another log than a rotation.
 _INSIDE = re.compile(r"\.\d+|[-._](?=(\D?\d){6})\d[-\d._T:]*")
 _DATE = re.compile(r"\d{4}[-._]?\d\d[-._]?\d\d[-\d._T:]*")
 _GENERATION = re.compile(r"\d{1,4}")
-_SECOND = 10**9
 
 
 class Dated(Protocol):
@@ -89,7 +89,7 @@ def oldest_first(files: Sequence[File], log: str, older: Dated | None) -> list[F
     anchor = None if older is None else _generation(older, log)
     if anchor is None:
         steps = pairwise(rising)
-        counts_up = all(later.modified > file.modified + _SECOND for file, later in steps)
+        counts_up = all(later.modified > file.modified + SECOND for file, later in steps)
     else:
         counts_up = anchor < (_generation(rising[0], log) or 0)
     return rising if counts_up else rising[::-1]

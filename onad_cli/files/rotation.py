@@ -16,17 +16,16 @@ from pathlib import Path
 
 from onad_cli.core.errors import OnadError
 from onad_cli.files.compression import MAGIC_BYTES
-from onad_cli.files.cursor import Cursor
+from onad_cli.files.cursor import SECOND, Cursor, whole_seconds
 from onad_cli.files.log_file import LogFile
 from onad_cli.files.log_listing import Listing, Log, files_near
 from onad_cli.files.log_names import oldest_first, origins, unpacked
 from onad_cli.files.own_files import OwnFiles
 
 _MOST_ATTEMPTS = 20
-_SECOND = 10**9
 # copytruncate truncates as soon as it has copied; a copy of a log that is written on for longer
 # than this is only a copy.
-_COPYING_TIME = 600 * _SECOND
+_COPYING_TIME = 600 * SECOND
 
 
 @dataclass
@@ -133,7 +132,7 @@ class Survey:
     def _place(self, cursor: Cursor, candidates: list[LogFile]) -> LogFile | None:
         def doubt(file: LogFile) -> tuple[bool, ...]:
             is_replaced = file.is_live and bool(cursor.inode)
-            is_changed = file.modified // _SECOND != cursor.modified // _SECOND
+            is_changed = whole_seconds(file.modified) != whole_seconds(cursor.modified)
             return is_replaced, is_changed, file.path != cursor.path
 
         for file in sorted(candidates, key=doubt):
@@ -200,7 +199,7 @@ class Survey:
             wreck.skipped = "backlog"
             if not (cursor.finished or cursor.skipped):
                 damaged = f"{wreck.path} is damaged ({wreck.source.damage})"
-                self.notices.append(f"{damaged}: {_lost(cursor)}")
+                self.notices.append(f"{damaged}: {cursor.loss}")
             return
         if cursor.finished or cursor.skipped:
             return
@@ -220,7 +219,7 @@ class Survey:
             gone = (
                 f"{cursor.path} was truncated, replaced or removed, and no rotated copy was found"
             )
-            self.notices.append(f"{gone}: {_lost(cursor)}")
+            self.notices.append(f"{gone}: {cursor.loss}")
 
     def _look_below(self, family: Family) -> None:
         """A cursor can fit though its file has gone elsewhere: it fits a stale copy, and if it
@@ -296,14 +295,7 @@ def _fits(cursor: Cursor, file: LogFile) -> bool:
 
 
 def _may_follow_empty(cursor: Cursor, file: LogFile) -> bool:
-    """Some packers keep a file's time only to the second."""
-    return bool(file.head) or file.modified >= cursor.modified // _SECOND * _SECOND
-
-
-def _lost(cursor: Cursor) -> str:
-    if not cursor.offset:
-        return "any lines that it gained are lost"
-    return f"any lines after line {cursor.line - 1:,} are lost"
+    return bool(file.head) or whole_seconds(file.modified) >= whole_seconds(cursor.modified)
 
 
 def _allow_open_files(count: int) -> None:

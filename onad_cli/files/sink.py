@@ -35,14 +35,17 @@ class Sink:
         except BrokenPipeError:
             raise
         except OSError as error:
-            raise OnadError(f"cannot write to {self.name}: {error.strerror}") from None
+            raise self._failure(error) from None
 
     def sync(self) -> None:
         try:
             if self.is_file:
                 os.fsync(self.descriptor)
         except OSError as error:
-            raise OnadError(f"cannot write to {self.name}: {error.strerror}") from None
+            raise self._failure(error) from None
+
+    def _failure(self, error: OSError) -> OnadError:
+        return OnadError(f"cannot write to {self.name}: {error.strerror}")
 
     def first_bytes(self) -> bytes:
         """The start of what earlier runs wrote."""
@@ -74,7 +77,7 @@ class Appender(Sink):
         try:
             return os.open(self.path, access | os.O_CREAT | os.O_APPEND, 0o666)
         except OSError as error:
-            raise OnadError(f"cannot write to {self.name}: {error.strerror}") from None
+            raise self._failure(error) from None
 
     def first_bytes(self) -> bytes:
         return os.pread(self.descriptor, _MOST_HEADER_BYTES, 0) if self.is_file else b""

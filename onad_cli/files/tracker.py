@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from onad_cli.core.errors import Notify, listing
 from onad_cli.core.position import Position
-from onad_cli.files.cursor import Cursor
+from onad_cli.files.cursor import Cursor, lost_from
 from onad_cli.files.journal import Stretch
 from onad_cli.files.log_file import LogFile
 from onad_cli.files.own_files import OwnFiles
@@ -66,7 +66,8 @@ class Tracker:
             yield source
             source.resume = None
             if source.damage:
-                lost = f"any lines after line {self._reached(file).line - 1:,} are lost"
+                reached = self._reached(file)
+                lost = lost_from(reached.offset, reached.line)
                 self._notify(f"{file.path} is damaged ({source.damage}): {lost}")
 
     def _reached(self, file: LogFile) -> Position:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from onad_cli.core.limits import BATCH_BYTES
 from onad_cli.core.position import FINGERPRINT_BYTES
 from onad_cli.core.text import as_bytes
-from onad_cli.files.cursor import digest
+from onad_cli.files.cursor import digest, whole_seconds
 from onad_cli.files.source import Source
 
 # In UTF-16 and UTF-32, NULs belong to a line end.
@@ -83,8 +83,8 @@ def _candidates(path: Path, mark: Mark) -> Iterator[Path]:
         for other in sorted(path.parent.iterdir()):
             status = other.lstat()
             is_kin = other.name.startswith(path.stem) or status.st_ino == mark.inode
-            # Some packers keep a file's time only to the second.
-            if is_kin and other.is_file() and int(status.st_mtime) >= mark.modified // 10**9:
+            is_recent = whole_seconds(status.st_mtime_ns) >= whole_seconds(mark.modified)
+            if is_kin and is_recent and other.is_file():
                 yield other
 
 

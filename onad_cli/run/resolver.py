@@ -45,6 +45,10 @@ class Resolver:
     def has_enough(self) -> bool:
         return len(self._model.first_records) == WARM_UP
 
+    @property
+    def has_records(self) -> bool:
+        return bool(self._lines)
+
     def keep(self, records: Records) -> None:
         first = records.split(WARM_UP - len(self._model.first_records))[0]
         self._model.first_records += first.flat()
@@ -57,7 +61,7 @@ class Resolver:
             self.keep(records)
             if self.has_enough:
                 break
-        return bool(self._lines)
+        return self.has_records
 
     def census(self) -> tuple[Census, Records]:
         assert self._latest
@@ -100,4 +104,4 @@ def with_census(events: Iterable[Event], settings: Input) -> tuple[Census | None
         first.append(event)
         if isinstance(event, Block) and resolver.survey([event.records]) and resolver.has_enough:
             break
-    return resolver.census()[0] if resolver.survey([]) else None, chain(first, rest)
+    return resolver.census()[0] if resolver.has_records else None, chain(first, rest)

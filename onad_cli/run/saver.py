@@ -50,26 +50,24 @@ class Saver:
         from onad_cli.files.tracker import Tracker
 
         cursors = self._model.cursors if self._left.cursors is None else self._left.cursors
-        # A cursor of format 1 has no time of its own.
-        cursors = [
-            c if c.modified or not c.head_size else replace(c, modified=self._store.saved_at)
-            for c in cursors
-        ]
         encoding = self._model.config.input.encoding
         tracker = Tracker(names, cursors, self._left.plan, encoding, ours, self._notify)
         self._tracker = tracker
         self._entry = Entry(self._progress(), {}, tracker.cursors(False), tracker.plan)
-        again = f"; records of {tracker.starts()} may now be there twice" * bool(tracker.plan)
+
+        def warning(what: str, where: str) -> str:
+            return what + f"; records of {tracker.starts()} may now be {where}" * bool(tracker.plan)
+
         ours_now = {os.path.realpath(file.path) for file in self._files}
         others = [
             path for path, marks in self._left.marks.items() if marks and path not in ours_now
         ]
         for name in (*(file.name for file in self._missing), *others):
             gone = f"a killed run wrote to {name}, where this one does not find it"
-            self._notify(gone + again.replace("be there twice", "be in both"))
+            self._notify(warning(gone, "in both"))
         for file in self._files:
             kept = f"{file.name} keeps lines of a killed run that this one does not repeat"
-            file.on_mismatch = partial(self._notify, kept + again)
+            file.on_mismatch = partial(self._notify, warning(kept, "there twice"))
         if tracker.has_news:
             self._write_journal()
         return tracker.sources()

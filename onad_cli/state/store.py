@@ -8,6 +8,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
+from msgspec.structs import replace
+
 from onad_cli.config.load import Request
 from onad_cli.core.errors import BusyError, OnadError, UsageError
 from onad_cli.files.atomic import replace_file, sibling
@@ -34,8 +36,6 @@ class Store:
         self.path = Path(os.path.realpath(path))
         self.checksum = ""
         """The checksum of the state on disk."""
-        self.saved_at = 0
-        """When that was written, in nanoseconds."""
         self._wait = wait
         self._lock_path = sibling(self.path, ".lock")
 
@@ -94,8 +94,14 @@ class Store:
         text = self.path.read_bytes() if self.path.exists() else b""
         if not text:
             return None
-        self.checksum, self.saved_at = document.checksum_of(text), self.path.stat().st_mtime_ns
-        return document.load(text, self.name)
+        self.checksum, model = document.checksum_of(text), document.load(text, self.name)
+        # Format 1 gave cursors no time. That of the file is one which no pure migration can know.
+        saved_at = self.path.stat().st_mtime_ns
+        model.cursors = [
+            replace(each, modified=saved_at) if each.head_size and not each.modified else each
+            for each in model.cursors
+        ]
+        return model
 
     def refuse_to_replace(self) -> None:
         if self.path.exists() and self.path.stat().st_size:
