@@ -1,11 +1,17 @@
 """Detection quality on public labelled data, through the `onad` command.
 
-    git clone https://github.com/numenta/NAB
-    git clone https://github.com/waico/SKAB
-    git clone https://github.com/Minqi824/ADBench
-    python benchmarks/quality.py --nab NAB --skab SKAB --adbench ADBench
+    --nab      github.com/numenta/NAB
+    --skab     github.com/waico/SKAB
+    --adbench  github.com/Minqi824/ADBench
+    --cloud    github.com/microsoft/cloud-monitoring-dataset
+    --aiops    github.com/NetManAIOps/KPI-Anomaly-Detection
+    --smd      github.com/NetManAIOps/OmniAnomaly
+    --asd      github.com/zhhlee/InterFusion
 
-It scores the files listed in tuned_on.txt, or with --all every file that it finds.
+The first three take a clone. The others take a folder with one CSV file, perhaps gzipped, for each
+series: a time, its metrics, and last a label that is 1, 0, or empty where nobody judged.
+
+Files that are listed in tuned_on.txt are left out, unless --tuned asks for just those.
 """
 
 import argparse
@@ -18,6 +24,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from series_quality import SUITES, compare_series
 from sklearn.metrics import average_precision_score, roc_auc_score
 from stages import run_peer
 from timing import ONAD, config_file, heading, row
@@ -177,16 +184,16 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    for suite in ("nab", "skab", "adbench"):
+    for suite in ("nab", "skab", "adbench", *SUITES):
         parser.add_argument(f"--{suite}", type=Path, metavar="FOLDER")
-    parser.add_argument("--all", action="store_true")
+    parser.add_argument("--tuned", action="store_true")
     parser.add_argument(
         "--peers", action="store_true", help="every detector on ADBench, beside a peer"
     )
     options = parser.parse_args()
 
     def is_wanted(name):
-        return options.all or name in TUNED_ON
+        return options.tuned == (name in TUNED_ON)
 
     if options.nab:
         nab(options.nab, is_wanted)
@@ -194,3 +201,5 @@ if __name__ == "__main__":
         skab(options.skab, is_wanted)
     if options.adbench:
         adbench(options.adbench, is_wanted, options.peers)
+    if folders := {suite: vars(options)[suite] for suite in SUITES if vars(options)[suite]}:
+        compare_series(folders, is_wanted, scored)

@@ -13,7 +13,8 @@ import numpy as np
 
 from onad_cli.config.load import Request, parse_config, plain_config
 from onad_cli.core.errors import UsageError
-from onad_cli.core.results import Reason, Results
+from onad_cli.core.results import BAND_PARTS, Reason, Results
+from onad_cli.core.wanted import Wanted
 from onad_cli.formats.columnar import matrix_records, object_records
 from onad_cli.formats.object_columns import OversizedError
 from onad_cli.formats.records import Records
@@ -39,6 +40,8 @@ class Scores:
     alert: Flags
     drift: Flags
     why: list[list[Reason] | None]
+    band: dict[str, dict[str, Floats]]
+    """With `band=True`: for each numeric feature, its `expected`, `low` and `high`."""
 
     def __len__(self) -> int:
         return len(self.score)
@@ -56,8 +59,13 @@ class Scorer:
     """
 
     def __init__(
-        self, config: Mapping[str, Any] | str | os.PathLike[str] | None = None, **inputs: Any
+        self,
+        config: Mapping[str, Any] | str | os.PathLike[str] | None = None,
+        *,
+        band: bool = False,
+        **inputs: Any,
     ) -> None:
+        self._wanted = Wanted(band=band)
         if isinstance(config, str | os.PathLike):
             self._request = Request.named(os.fspath(config), inputs)
         else:
@@ -67,7 +75,7 @@ class Scorer:
     def _use(self, model: Model) -> None:
         self._model = model
         self._scored = Collector()
-        self._live = Loop(model, _warn, [self._scored])
+        self._live = Loop(model, _warn, [self._scored], wanted=self._wanted)
         self._frozen: Loop | None = None
         self._live_history: list[Array] | None = None
         """Lags and open incidents as live calls left them, while frozen ones move the model's."""
@@ -77,7 +85,7 @@ class Scorer:
         if frozen and not self._frozen:
             # It shares what was learned, and keeps counts of its own.
             view = replace(model, counters=Counters(), other_fields=list(model.other_fields))
-            self._frozen = Loop(view, _warn, [self._scored], frozen=True)
+            self._frozen = Loop(view, _warn, [self._scored], frozen=True, wanted=self._wanted)
         if model.pipeline and frozen and self._live_history is None:
             self._live_history = model.pipeline.copy_history()
         elif model.pipeline and not frozen and self._live_history is not None:
@@ -86,10 +94,10 @@ class Scorer:
         return self._frozen if frozen and self._frozen else self._live
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
+    def load(cls, path: str | os.PathLike[str], *, band: bool = False) -> Self:
         """From a state file, whether the command or `save` wrote it."""
         model = read_model(os.fspath(path))
-        scorer = cls(plain_config(model.config))
+        scorer = cls(plain_config(model.config), band=band)
         scorer._use(model)
         return scorer
 
@@ -144,7 +152,18 @@ class Scorer:
             for row, reasons in part.why.items():
                 why[first + row] = reasons
         names = ("score", "p", "anomaly", "alert", "drift")
-        return Scores(**{n: np.concatenate([getattr(p, n) for p in parts]) for n in names}, why=why)
+        arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+        return Scores(**arrays, why=why, band=_bands(parts))
+
+
+def _bands(parts: list[Results]) -> dict[str, dict[str, Floats]]:
+    fields = parts[-1].band_fields
+    if not fields:
+        return {}
+    bands = np.concatenate([part.band_of(fields, part.rows(None)) for part in parts])
+    return {
+        name: dict(zip(BAND_PARTS, bands[:, at].T, strict=True)) for at, name in enumerate(fields)
+    }
 
 
 def _warn(message: str) -> None:

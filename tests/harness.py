@@ -25,6 +25,7 @@ from onad_cli.commands.app import exit_status
 from onad_cli.config.load import Request, parse_config, read_config
 from onad_cli.config.settings import Input
 from onad_cli.core.batch import Batch
+from onad_cli.core.wanted import Wanted
 from onad_cli.fields.census import Census
 from onad_cli.files.sink import Sink
 from onad_cli.formats.columnar import object_records
@@ -249,7 +250,7 @@ def output_of(model, pieces, frozen=False, notices=None, features=False):
     with tempfile.TemporaryFile() as file:
         kind = FeatureOutput if features else Output
         with kind(Sink(file.fileno(), "output"), model, OutputOptions(), notify) as output:
-            loop = Loop(model, notify, [output], frozen=frozen, features=features)
+            loop = Loop(model, notify, [output], frozen=frozen, wanted=Wanted(features))
             loop.run(events_of(pieces, model.config.input, loop.prepare))
         file.seek(0)
         return file.read()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from harness import GAUSSIAN, flagged, noise, scored, table
 
-from onad_cli.stages.calibration import PATIENCE, Calibration
+from onad_cli.stages.calibration import PATIENCE, Calibration, Scores
 
 SCALED = GAUSSIAN | {"transformers": ["standard_scaler"]}
 
@@ -12,7 +12,9 @@ def probabilities(scores):
     calibration.grow(1)
     calibration.reset(slice(0, 1))
     slot = np.zeros(len(scores), np.int64)
-    return calibration.probabilities(slot, np.asarray(scores, float), slot == 0)
+    nothing = np.empty(0)
+    rows = Scores(slot, np.asarray(scores, float), slot == 0, slot != 0, nothing, nothing)
+    return calibration.probabilities(rows)
 
 
 def test_p_agrees_with_the_rank_among_earlier_scores():

@@ -30,6 +30,7 @@ from harness import (
 from stage_examples import CONFIGS, SHIPPED, mixed_records, untidy_lines
 
 from onad_cli.config.load import plain_config
+from onad_cli.core.wanted import SCORES
 from onad_cli.detectors import ensemble
 from onad_cli.engine import threads
 from onad_cli.fields.census import Census
@@ -149,7 +150,7 @@ def test_a_row_that_is_not_to_be_learned_teaches_nothing(name, age):
     census = Census(model.config.input)
     census.add(object_records(records[:30], "input"))
     pipeline = build_pipeline(model, census)
-    batch = BlockScorer(model, print, False, False).decode(object_records(records, "input")).batch
+    batch = BlockScorer(model, print, False, SCORES).decode(object_records(records, "input")).batch
     pipeline.process(batch.take(slice(0, age)))
     before, rest = learned_arrays(model), batch.take(slice(age, None))
     rest.learn = ~rest.learn

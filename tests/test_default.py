@@ -35,7 +35,7 @@ def test_spikes_in_noise(width, seed, has_time):
 def test_a_single_metric_model_is_small():
     model = new_model()
     run_array(model, np.random.default_rng(0).lognormal(size=60_000))
-    assert len(document.dumps(model)) < 32_000
+    assert len(document.dumps(model)) < 44_000  # 32 KB, as base64
 
 
 @pytest.mark.parametrize("name", ["servers.jsonl", "transactions.csv", "wide.csv"])

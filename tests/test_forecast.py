@@ -1,17 +1,36 @@
-"""The `forecast` detector: its parts against slow references, and the whole on generated series."""
+"""The parts of the `forecast` detector, against slow references."""
 
 import functools
 
 import numba
 import numpy as np
+import pandas as pd
 import pytest
 from harness import new_model, run_array
+from scipy import stats
 
-from onad_cli.forecasting import clock, counter, cycles, level, peaks, schedule, size
+from onad_cli.forecasting import (
+    clock,
+    clock_change,
+    counter,
+    cycles,
+    evidence,
+    hold,
+    level,
+    noise,
+    peaks,
+    record,
+    relations,
+    repertoire,
+    schedule,
+    search,
+    size,
+    verdict,
+)
+from onad_cli.numerics import shares
 
 FORECAST = {"detector": "forecast"}
 HOUR, DAY, WEEK = 3600, 86_400, 604_800
-SEEDS = range(10)
 
 
 @functools.cache
@@ -25,22 +44,32 @@ def call(helper, *arguments):
 
 def one_key(part):
     part.grow(1)
+    part.reset(slice(0, 1))
     return part.model
+
+
+def one_record(spec):
+    return spec.for_kernel(np.zeros((1, *spec.shape))).flat[0]
+
+
+def smoothed(values, rate):
+    """From zero."""
+    return pd.Series([0, *values]).ewm(alpha=rate, adjust=False).mean().to_numpy()[1:]
 
 
 def test_the_usual_peak_is_a_rank_among_recent_stretches():
     values = np.random.default_rng(0).exponential(size=(900, 10)).astype(np.float32)
-    p = one_key(peaks.peaks(1, 1, length=10, least_rank=3, rank_share=0.02, follows_tail=False))
+    p = one_key(peaks.peaks(1, 1, peaks.Rule(10.0, 3.0, 0.02, 0.0)))
     for ended, stretch in enumerate(values, 1):
         for value in stretch:
             call(peaks.note, p, 0, 0, 0, float(value))
             call(peaks.count_record, p, 0, 0, False)
-        rank = int(min(3 + 0.02 * min(ended, 400), ended / 3 + 1))
-        assert p.usual[0, 0, 0] == np.sort(values[:ended].max(axis=1)[-400:])[-rank]
+        rank = int(min(3 + 0.02 * min(ended, 300), ended / 3 + 1))
+        assert p.usual[0, 0, 0] == np.sort(values[:ended].max(axis=1)[-300:])[-rank]
 
 
 def test_a_long_incident_is_one_peak():
-    p = one_key(peaks.peaks(1, 1, length=10, least_rank=3, rank_share=0.0))
+    p = one_key(peaks.peaks(1, 1, peaks.Rule(10.0, 3.0, 0.0, 1.0)))
     for value in [1.0] * 200 + [50.0] * 200 + [1.0] * 20:
         call(peaks.note, p, 0, 0, 0, value)
         call(peaks.count_record, p, 0, 0, value > 1)
@@ -86,13 +115,27 @@ def test_the_strongest_lag_is_that_of_the_autocorrelation(period):
     rng = np.random.default_rng(period)
     past = rng.normal(size=512) + (5 * np.resize(rng.normal(size=period), 512) if period else 0)
     centred = past - past.mean()
-    correlation = np.correlate(centred, centred, "full")[512 : 512 + 169]
-    expected = 1 + correlation.argmax() if period else 0
-    assert (
-        call(cycles.strongest_lag, past.astype(np.float32), 512.0, np.zeros(512))
-        == expected
-        == period
-    )
+    correlation = np.correlate(centred, centred, "full")[512 : 512 + 229]
+    lag = call(search.strongest_lag, past.astype(np.float32), np.zeros(512))
+    assert round(lag) == (1 + correlation.argmax() if period else 0) == period
+
+
+@pytest.mark.parametrize("period", [301, 1440])
+def test_a_long_cycle_is_found_to_the_step_though_records_are_missing(period):
+    rng, p = np.random.default_rng(period), one_key(search.past(1))
+    steps = np.flatnonzero(rng.random(3 * period) > 0.1)
+    values = 20 * (steps % period < 40) + rng.normal(size=len(steps))
+    lags = [call(search.remember, p, 0, 0, float(s), v) for s, v in zip(steps, values, strict=True)]
+    assert list(filter(None, lags))[-1] == pytest.approx(period, abs=1)
+
+
+def test_a_cycle_that_is_stretched_stays_where_it_is():
+    c = one_key(cycles.cycles(1))
+    call(cycles.begin_cycle, c, 0, 0, cycles.FOUND, 300.0, 1.0)
+    cycle = c.cycle[0, 0, cycles.FOUND]
+    call(cycles.stretch, cycle, 310.0, 1000.0, 1.0)
+    found = [call(cycles.position_of, cycle, time, 1.0) for time in (1000.0, 1310.0)]
+    assert found == pytest.approx([1000.5, 1300.5])
 
 
 def test_the_quick_levels_are_exponential_means():
@@ -102,129 +145,136 @@ def test_the_quick_levels_are_exponential_means():
     means = np.zeros(len(level.RATES) - 1)
     for age, value in enumerate(values, 2):
         means += v.baseline[0, 0, none]["trend"]
-        call(level.compare, v, 0, 0, none, value, True)
+        call(level.compare, v, 0, 0, none, value, 1.0)
         np.testing.assert_allclose(v.errors[none, 1:], value - means, atol=1e-9)
-        call(level.smooth, v, 0, 0, none, np.inf, 0.0, True)
+        call(level.smooth, v, 0, 0, none, np.inf, True)
         means += np.maximum(level.RATES[1:], 2 / age) * (value - means)
 
 
-def test_a_size_is_in_root_mean_squares():
-    errors = np.random.default_rng(0).uniform(1, 3, 2000)
-    usual = one_key(size.size(1)).usual[0, 0]
-    for age, error in enumerate(errors, 1):
-        call(size.learn_size, usual, 0.0, 0.0, error, 1e-9, float(age), float(age))
-    expected = 12 / np.sqrt(np.mean(errors**2)) / 3
-    assert call(size.size_of, usual, 0.0, 0.0, 12.0, 1e-9) == pytest.approx(expected)
+def test_a_size_is_a_mean_of_distances_in_root_mean_squares():
+    values, from_shape, errors = np.random.default_rng(0).uniform(1, 3, (3, 2000))
+    usual = one_record(size.sizes(1))
+    call(size.begin_size, usual, values[0])
+    for age, each in enumerate(zip(values, from_shape, errors, strict=True), 1):
+        call(size.learn_size, usual, size.Deviations(*each[:2], False, each[2], 1e-9), float(age))
+    assert 2.9 < usual["high"] < 3
+    spreads = values.std(), *np.sqrt(np.mean([from_shape**2, errors**2, errors**2], axis=1))
+    distances = np.array([9 - values.mean(), 5, 4, 9 - usual["high"]]) / spreads
+    found = call(size.size_of, usual, size.Deviations(9.0, 5.0, False, 4.0, 1e-9), 100.0)
+    weights = ([1, 1, 1, 2], [0, 2, 2, 1], [5, 5, 1, 1])
+    np.testing.assert_allclose(found, [np.average(distances, weights=w) for w in weights], 0.01)
 
 
-def test_a_surprise_is_scheduled_from_its_fourth_day():
+def test_the_noise_factors_are_mean_ratios_by_level_and_then_by_hour():
+    rng, n = np.random.default_rng(0), one_key(noise.noise(1))
+    truth = {(3, 30): 0.25, (3, 40): 1.0, (15, 30): 0.75, (15, 40): 3.0}
+    for _ in range(3000):
+        for cells, factor in truth.items():
+            ratio = factor * rng.uniform(0.5, 1.5)
+            call(noise.learn_factors, n, 0, 0, noise.Setting(*cells), ratio, 60.0)
+    found = [call(noise.factor_of, n, 0, 0, noise.Setting(*cells)) for cells in truth]
+    np.testing.assert_allclose(found, list(truth.values()), rtol=0.1)
+
+
+def test_the_views_are_exponential_means_of_the_errors():
+    errors, v = np.random.default_rng(0).uniform(-2, 2, 200), one_key(evidence.evidence(1))
+    v.peaks[:], usual, views = evidence.LEAST_PEAKS, v.usual[0, 0], []
+    usual["short"], usual["long"], usual["noise"], usual["error"] = 0.8, 0.4, 0.2, 0.5
+    for error in errors:
+        e = evidence.Errors(error, error, error, 2.0, 4.0, 0.0, 1.0, 1.0)
+        call(evidence.weigh, v, v.sums[0, 0], usual, e, False, 100.0)
+        views.append(v.views[: evidence.STUCK].copy())
+    expected = [
+        errors / 2,
+        errors / 4,
+        smoothed(errors, 0.3),
+        smoothed(errors, 0.08) / 0.5,
+        smoothed(abs(errors / 2) - 0.5, 0.08).clip(0) / 0.25,
+        smoothed(abs(errors / 2) < 0.25, 0.08) / (0.4 * np.sqrt(0.08 / 1.92)),
+    ]
+    np.testing.assert_allclose(np.transpose(views), expected, atol=1e-9)
+
+
+def test_a_hold_counts_odd_records_until_three_are_calm():
+    h, count, calm = one_record(hold.holds(1)), 0, 0
+    e = evidence.Errors(9.0, 9.0, 9.0, 1.0, 1.0, 0.0, 1.0, 1.0)
+    for time, is_odd in enumerate((np.random.default_rng(0).random(500) < 0.5).tolist()):
+        call(hold.follow, h, is_odd, True, False, e, float(time))
+        calm = 0 if is_odd else calm + 1
+        count = 0 if calm >= 3 else count + is_odd
+        assert h["records"] == count
+
+
+def test_a_surge_is_the_root_of_the_binomial_deviance():
+    recent, arrivals = one_record(shares.recent_counts(1)), np.arange(4000, 4100, 4.0)
+    found = [call(shares.arrive, recent, now, 20.0, 4000.0) for now in arrivals][-1]
+    share, usual = np.exp((arrivals[:-1] - arrivals[-1]) / 50).sum() / 50, 21 / 4002
+    divergence = stats.entropy([share, 1 - share], [usual, 1 - usual])
+    assert found == pytest.approx(np.sqrt(2 * 75 * divergence))
+
+
+def test_a_value_is_familiar_from_its_third_run():
+    r, seen = one_key(repertoire.repertoire(1)), []
+    for now, (value, is_run) in enumerate([(5, 0), (5, 1), (7, 0), (5, 0), (7, 0), (5, 0)], 100):
+        how = (float(now), float(now), bool(is_run), True)
+        seen.append(call(repertoire.meet, r.odd[0, 0], r.recent[0, 0], float(value), *how)[0])
+    assert seen == [False] * 5 + [True]
+
+
+@pytest.mark.parametrize(("shift", "lag"), [(0, HOUR), (4, 0)])
+def test_a_clock_change_is_told_from_a_shift_of_the_level(shift, lag):
+    sums, times = one_record(clock_change.clock_changes(1)), np.arange(WEEK, WEEK + DAY, 600.0)
+    here, ahead, behind = (20 * np.sin(2 * np.pi * (times + by) / DAY) for by in (0, HOUR, -HOUR))
+    rows = zip(times, behind - here + shift, ahead - here, behind - here, strict=True)
+    lags = {call(clock_change.weigh_clock_change, sums, row[0], 600.0, *row[1:]) for row in rows}
+    assert lags == {0, lag}
+
+
+def test_a_breach_is_the_error_of_a_regression_on_the_other_columns():
+    rng, r = np.random.default_rng(0), one_key(relations.relations(4))
+    rows = rng.normal(size=(1500, 1)) * [1, 20, -3, 0] + rng.normal(size=(1500, 4)) * [
+        0.1,
+        2,
+        0.3,
+        1,
+    ]
+    r.in_hand["cycle"] = r.in_hand["is_odd"] = 0
+    for row in [*rows, [1, -20, -3, 0]]:
+        r.in_hand["value"] = row
+        breach = call(relations.relate, r, 0, 0, True)
+    slopes = np.linalg.lstsq(np.c_[rows[:, [0, 2, 3]], np.ones(1500)], rows[:, 1])[0]
+    assert breach.column == 1
+    assert breach.implied == pytest.approx(slopes @ [1, -3, 0, 1], rel=0.01)
+
+
+def test_the_verdict_joins_columns_and_carries_the_score():
+    findings, count = np.zeros((24, 3), record.FINDING), 24
+    for name in ("score", "oddness", "sudden", "lasting"):
+        findings[name] = np.random.default_rng(len(name)).uniform(0, 2, findings.shape)
+    findings["caution"] = 1
+    out = verdict.Verdict(*np.empty((3, count)), np.empty(findings.shape))
+    nothing = np.zeros(count, np.int64)
+    verdict.decide(one_key(verdict.verdicts()), nothing, nothing > 0, findings, out)
+    score, sudden = (np.linalg.norm(findings[name], axis=1) for name in ("score", "sudden"))
+    carried = np.maximum(score, 2 * smoothed(score, 0.25)) + smoothed(score, 0.05) / 2
+    np.testing.assert_allclose(out.score, carried)
+    oddness = np.linalg.norm(findings["oddness"], 8, axis=1) / (1.4 * 1.3)
+    np.testing.assert_allclose(out.at_once, np.maximum(oddness, (sudden / (6.3 * 3**0.4)) ** 1.3))
+
+
+def test_a_surprise_is_scheduled_from_its_fifth_day():
     s, excused = one_key(schedule.schedule(1)), []
-    for time in range(20 * WEEK, 20 * WEEK + 5 * DAY, 600):
+    for time in range(20 * WEEK, 20 * WEEK + 6 * DAY, 600):
         is_job = time % DAY == 3 * HOUR
         if is_job:
             excused.append(
                 [call(schedule.is_scheduled, s, 0, 0, float(time), e) for e in (9.0, -9.0, 30.0)]
             )
         call(schedule.learn_surprise, s, 0, 0, float(time), 9.0 * is_job)
-    assert excused == [[False] * 3] * 3 + [[True, False, False]] * 2
+    assert excused == [[False] * 3] * 4 + [[True, False, False]] * 2
 
 
 def test_a_series_takes_at_most_32_kb():
     model = new_model(FORECAST)
     run_array(model, np.zeros((40, 1)))
     assert model.pipeline.bytes_per_key() <= 32 << 10
-
-
-def traffic(rng, days=12):
-    time = 300.0 * np.arange(days * 288) + 2800 * WEEK
-    return time, 100 + 40 * np.sin(2 * np.pi * (time / DAY + rng.random())) + rng.normal(
-        size=len(time)
-    )
-
-
-def steady(rng):
-    return 60.0 * np.arange(3400), 50 + rng.normal(size=3400)
-
-
-def lower_for_an_hour(rng):
-    time, values = traffic(rng)
-    values[3000:3012] -= 12
-    return time, values, 2
-
-
-def slightly_higher_for_good(rng):
-    time, values = steady(rng)
-    values[3000:] += 2
-    return time, values, 40
-
-
-def noisier(rng):
-    time, values = steady(rng)
-    values[3000:3100] += 3 * rng.normal(size=100)
-    return time, values, 40
-
-
-def stuck(rng):
-    time, values = steady(rng)
-    values[3000:3100] = values[3000]
-    return time, values, 20
-
-
-def counter_stops(rng):
-    time, gains = steady(rng)
-    gains[3000:3020] = 0
-    return time, np.concatenate([part.cumsum() for part in np.split(gains, [900, 2100])]), 3
-
-
-def heartbeat_is_missed(rng):
-    time, values = steady(rng)
-    beats = np.arange(len(time)) % 20 == 0
-    beats[3000] = False
-    return time, values + 20 * beats, 1
-
-
-@pytest.mark.parametrize(
-    "fault",
-    [
-        lower_for_an_hour,
-        slightly_higher_for_good,
-        noisier,
-        stuck,
-        counter_stops,
-        heartbeat_is_missed,
-    ],
-)
-def test_a_fault_alerts_soon_and_little_else_does(fault):
-    found = false = 0
-    for seed in SEEDS:
-        time, values, within = fault(np.random.default_rng(seed))
-        alert = run_array(FORECAST, values, time).alert
-        found, false = found + alert[3000 : 3000 + within].any(), false + alert[1500:3000].sum()
-    assert found >= len(SEEDS) - 1
-    assert false <= len(SEEDS) / 2
-
-
-def test_an_outage_is_flagged_throughout_and_its_end_is_no_alert():
-    for seed in SEEDS:
-        time, values = traffic(np.random.default_rng(seed))
-        values[3000:3100] = 0
-        results = run_array(FORECAST, values, time)
-        assert results.anomaly[3000:3100].all()
-        assert not results.alert[3100:3200].any()
-
-
-def test_a_nightly_job_becomes_normal():
-    alerts = 0
-    for seed in SEEDS:
-        time, values = traffic(np.random.default_rng(seed), 14)
-        values += 60 * (abs(time % DAY - 3 * HOUR) < 900)
-        alerts += run_array(FORECAST, values, time).alert[7 * 288 :].sum()
-    assert alerts <= len(SEEDS) / 2
-
-
-def test_a_disaster_inside_a_blip_s_incident_alerts_again():
-    time, values = steady(np.random.default_rng(0))
-    values[[3000, 3005, 3010, 3015]] += [7, 7, 300, 300]
-    results = run_array(FORECAST, values, time)
-    assert results.anomaly[[3000, 3005, 3010, 3015]].all()
-    assert np.flatnonzero(results.alert[3000:3030]).tolist() == [0, 10]

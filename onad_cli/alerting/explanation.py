@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from onad_cli.alerting.bands import Bands
 from onad_cli.config.settings import FieldRule, Threshold
 from onad_cli.core.batch import Batch, Column, numeric
 from onad_cli.core.names import matching
@@ -21,7 +22,7 @@ from onad_cli.numerics.keyed import Keyed, counts
 from onad_cli.numerics.words import WORD_BYTES, store_word, word_text, words
 from onad_cli.stages.baseline import Baseline
 from onad_cli.stages.chain import Chain
-from onad_cli.stages.detector import Detection, shares
+from onad_cli.stages.detector import Detection, Out, shares
 from onad_cli.stages.fence import Fence
 from onad_cli.stages.stage import Mode, Rows
 
@@ -75,33 +76,48 @@ class Explainer(Keyed):
         if len(self._numbers) and not chain.is_traceable:
             self._fence = self.adopt("fence", Fence(len(self._numbers)))
             self._baseline = self.adopt("baseline", Baseline(len(self._numbers)))
+        self._bands = self.adopt("bands", Bands(len(self._numbers)))
         if count := len(self._categories):
             self.declare(Majority, leader=counts(count), votes=counts(count), word=words(count))
 
+    def compare(self, batch: Batch, learn: Flags, mode: Mode) -> Out | None:
+        """Each number against its recent mean, if the detector cannot speak for all. It learns."""
+        if not self._baseline:
+            return None
+        if mode.warming:
+            self._fence.start(batch.slot, batch.values)
+        bounded = self._fence.bound(batch.slot, batch.values, learn, mode.fitting)
+        view = (batch.slot, batch.time, batch.label, batch.values, bounded, learn)
+        return self._baseline.compare(Rows(*view, False, mode.fitting))
+
     def reasons(
-        self, batch: Batch, detection: Detection, flagged: Flags, learn: Flags, mode: Mode
+        self, batch: Batch, detection: Detection, recent: Out | None, flagged: Flags, learn: Flags
     ) -> list[list[Reason]]:
-        """Learn the batch, and give the reasons for each flagged row."""
+        """Learn the batch's categories, and give the reasons for each flagged row."""
         rows = np.flatnonzero(flagged)
         usual = self._usual_categories(batch, flagged, learn, len(rows))
-        oddness = np.ones((len(rows), len(self._columns)))
-        recent = None
-        if self._baseline:
-            if mode.warming:
-                self._fence.start(batch.slot, batch.values)
-            bounded = self._fence.bound(batch.slot, batch.values, learn, mode.fitting)
-            view = (batch.slot, batch.time, batch.label, batch.values, bounded, learn)
-            compared = self._baseline.compare(Rows(*view, False, mode.fitting))
-            oddness[:, self._numbers], recent = compared.blame[rows], compared.expected[rows]
         if not len(rows):
             return []
+        oddness = np.ones((len(rows), len(self._columns)))
+        if recent:
+            oddness[:, self._numbers] = recent.blame[rows]
         with np.errstate(all="ignore"):
             blame, expected = self._chain.explain(detection, rows, oddness)
-            if recent is not None:
-                expected = np.where(np.isfinite(expected), expected, recent)
+            if recent:
+                expected = np.where(np.isfinite(expected), expected, recent.expected[rows])
             blame = np.minimum(blame, 1e300)
             portions = shares(np.where(blame.any(axis=1, keepdims=True), blame, oddness + 1e-9))
         return self._worded(batch.take(rows), portions, expected, usual)
+
+    def band(
+        self, batch: Batch, detection: Detection, recent: Out | None, calm: Flags, rate: float
+    ) -> Floats:
+        with np.errstate(all="ignore"):
+            band = self._chain.band(detection)
+            if recent:
+                expected = np.where(np.isfinite(band.expected), band.expected, recent.expected)
+                band = band._replace(expected=expected)
+            return self._bands.complete(band, batch.slot, batch.values, calm, rate)
 
     def _usual_categories(
         self, batch: Batch, flagged: Flags, learn: Flags, count: int

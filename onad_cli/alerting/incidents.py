@@ -12,9 +12,9 @@ from onad_cli.numerics.arrays import Flags, Floats, Ints
 from onad_cli.numerics.jit import kernel
 from onad_cli.numerics.keyed import Keyed, counts, floats
 
-# Far worse is a -log p a quarter above the last alert's, and this much more: about five times the
+# Far worse is a -log p a tenth above the last alert's, and this much more: about five times the
 # deviation, so that evidence which only piles up alerts again seldom.
-_WORSE_FACTOR, _WORSE_STEP = 1.25, 25.0
+_WORSE_FACTOR, _WORSE_STEP = 1.1, 20.0
 
 
 class IncidentsState(NamedTuple):

@@ -70,14 +70,16 @@ def score_part(part: Part, job: Job) -> Done:
     model.config = replace(model.config, input=job.settings)
     if part.lead_in:
         blocks = list(read_piece(part.lead_in, job.settings).records())[-2:]
-        Loop(model, notices.append, [], frozen=True).run(map(Block, blocks))
+        Loop(model, notices.append, [], frozen=True, wanted=job.output.wanted).run(
+            map(Block, blocks)
+        )
     model.counters = Counters()
     folder, format = Path(tempfile.mkdtemp(dir=job.work)), part.pieces[0].format
     options = dataclasses.replace(job.output, format=format if format.writer else None)
     with (folder / "output").open("wb") as file:
         sink = _PackingSink(file.fileno(), str(part.output))
         with Output(sink, model, options, notices.append) as output:
-            loop = Loop(model, notices.append, [output], frozen=job.frozen)
+            loop = Loop(model, notices.append, [output], frozen=job.frozen, wanted=options.wanted)
             for piece in part.pieces:
                 loop.run(read_piece(piece, job.settings, loop.prepare))
             loop.feed(End())

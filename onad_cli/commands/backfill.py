@@ -10,6 +10,7 @@ from onad_cli.cluster.score import Job
 from onad_cli.commands import options
 from onad_cli.commands.options import (
     InputFlags,
+    checked_extras,
     checked_filter,
     option,
     with_option_groups,
@@ -41,6 +42,7 @@ def backfill(
     state: options.StatePath = None,
     frozen: options.Frozen = False,
     only: options.Only = None,
+    extras: options.With = None,
     prefix: options.Prefix = "onad_",
     scheduler: Annotated[
         str | None,
@@ -63,7 +65,8 @@ def backfill(
 
     Example: onad backfill 2026-*.jsonl --group-by host --state model.yaml -o scored
     """
-    folder, how = Path(output).absolute(), OutputOptions(None, checked_filter(only), prefix)
+    folder = Path(output).absolute()
+    how = OutputOptions(None, checked_filter(only), prefix, wanted=checked_extras(extras))
     if "-" in files or any(Path(name).exists() and not Path(name).is_file() for name in files):
         raise UsageError("backfill reads regular files; for a pipe, use `onad run`")
     if any(folder.glob("part-*")):

@@ -10,10 +10,12 @@ import typer
 
 from onad_cli.config.load import Request
 from onad_cli.core.errors import UsageError, suggest
+from onad_cli.core.wanted import Wanted
 from onad_cli.formats.registry import INPUT_FORMATS, OUTPUT_FORMATS, Format
 
 OUTPUT, _FIELDS, _READING = "Output", "Fields", "Reading"
 _FILTERS = ("anomalies", "alerts")
+_EXTRAS = ("band",)
 _NAME_LISTS = ("features", "ignore", "group_by", "categories")
 
 
@@ -49,6 +51,10 @@ OutputFormat = Annotated[
     option(f"{_either(OUTPUT_FORMATS)}. Default: as the input.", OUTPUT, metavar="FORMAT"),
 ]
 Only = Annotated[str | None, option("Keep only `anomalies` or `alerts`.", OUTPUT, metavar="KIND")]
+With = Annotated[
+    list[str] | None,
+    option("Add fields. band: what was expected of each number.", OUTPUT, "--with", metavar="A,B"),
+]
 Windows = Annotated[
     str | None, option("Labels as time windows: a file of start,end rows.", _FIELDS, metavar="FILE")
 ]
@@ -58,6 +64,17 @@ def checked_filter(only: str | None) -> str | None:
     if only is not None and only not in _FILTERS:
         raise UsageError(f"unknown --only '{only}' {suggest(only, _FILTERS)}")
     return only
+
+
+def _split(lists: Iterable[str]) -> list[str]:
+    return [name.strip() for names in lists for name in names.split(",") if name.strip()]
+
+
+def checked_extras(lists: list[str] | None) -> Wanted:
+    for name in (names := _split(lists or ())):
+        if name not in _EXTRAS:
+            raise UsageError(f"unknown --with '{name}' {suggest(name, _EXTRAS)}")
+    return Wanted(**dict.fromkeys(names, True))
 
 
 def checked_format(name: str | None) -> Format | None:
@@ -105,9 +122,7 @@ class InputFlags:
     def request(self, config: str | None) -> Request:
         flags = {name: value for name, value in vars(self).items() if value is not None}
         for name in flags.keys() & _NAME_LISTS:
-            flags[name] = [
-                n.strip() for names in flags[name] for n in names.split(",") if n.strip()
-            ]
+            flags[name] = _split(flags[name])
         return Request.named(config, flags)
 
 

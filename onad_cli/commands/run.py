@@ -10,6 +10,7 @@ from typing import Annotated
 from onad_cli.commands import options
 from onad_cli.commands.options import (
     InputFlags,
+    checked_extras,
     checked_filter,
     checked_format,
     option,
@@ -39,6 +40,7 @@ _OUTPUT, _CRON = options.OUTPUT, "Cron and long runs"
 @dataclass
 class RunFlags:
     only: options.Only = None
+    extras: options.With = None
     output: Annotated[
         str | None,
         option("Append to this file instead of stdout.", _OUTPUT, "-o", "--output", metavar="FILE"),
@@ -72,7 +74,8 @@ class RunFlags:
     def output_options(self) -> OutputOptions:
         is_parquet = self.output and Path(self.output).suffix == f".{PARQUET.name}"
         format = checked_format(self.output_format) or (PARQUET if is_parquet else None)
-        return OutputOptions(format, checked_filter(self.only), self.prefix, not self.new_only)
+        only, wanted = checked_filter(self.only), checked_extras(self.extras)
+        return OutputOptions(format, only, self.prefix, not self.new_only, wanted)
 
     def write_metrics(self, model: Model) -> None:
         if self.metrics:
@@ -117,7 +120,8 @@ def run(
         output = stack.enter_context(Output(sink, model, how, terminal.say))
         summary = Summary(model, terminal.is_watched)
         checkpoints = Checkpoints(output, every, partial(settings.write_metrics, model))
-        loop = Loop(model, terminal.say, [inputs.bad, output, summary, checkpoints], frozen=frozen)
+        consumers = [inputs.bad, output, summary, checkpoints]
+        loop = Loop(model, terminal.say, consumers, frozen=frozen, wanted=how.wanted)
         saver = Saver(model, store, output, inputs.bad.file, terminal.say) if store else None
         checkpoints.saver = saver
         output.require_new_file()

@@ -6,6 +6,7 @@ from onad_cli.commands.options import InputFlags, checked_format, option, with_o
 from onad_cli.commands.terminal import Terminal
 from onad_cli.core.errors import UsageError
 from onad_cli.core.limits import WARM_UP
+from onad_cli.core.wanted import Wanted
 from onad_cli.files.sink import Sink
 from onad_cli.formats.registry import CSV, JSONL, TSV
 from onad_cli.run.features import FeatureOutput
@@ -52,7 +53,8 @@ def transform(
         output.frozen, output.sparse_below = frozen, sparse_below
         terminal.shares_screen = output.sink.is_terminal
         inputs = Inputs(files, model.config.input, terminal)
-        loop = Loop(model, terminal.say, [inputs.bad, output], frozen=frozen, features=True)
+        consumers, wanted = [inputs.bad, output], Wanted(features=True)
+        loop = Loop(model, terminal.say, consumers, frozen=frozen, wanted=wanted)
         loop.run(inputs.events(loop.prepare))
     if model.counters.records > before and not (output.has_features or frozen):
         way = "for a small table, use `onad fit` and then `onad transform --frozen`"

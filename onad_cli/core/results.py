@@ -1,5 +1,6 @@
 """What a pipeline says of each row."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +11,7 @@ from onad_cli.numerics.arrays import Flags, Floats, Ints
 
 Reason = dict[str, Any]
 MOST_REASONS = 3
+BAND_PARTS = ("expected", "low", "high")
 
 
 @dataclass(slots=True)
@@ -25,6 +27,9 @@ class Results:
     features: list[tuple[Ints, Batch]] = field(default_factory=list)
     """If asked for: rows, and their columns as the detector saw them."""
     unknown_keys: int = 0
+    band: Floats | None = None
+    """If asked for: by row and numeric feature, the `BAND_PARTS`."""
+    band_fields: tuple[str, ...] = ()
 
     def rows(self, only: str | None) -> Ints:
         """All rows, or those of the `anomalies` or the `alerts`."""
@@ -36,12 +41,24 @@ class Results:
         """Take back what was last said of these rows."""
         self.score[rows] = self.p[rows] = np.nan
         self.anomaly[rows] = self.alert[rows] = self.drift[rows] = False
+        if self.band is not None:
+            self.band[rows] = np.nan
         for row in self.why.keys() & set(rows.tolist()):
             del self.why[row]
         if self.features and len(rows):
             their_rows, features = self.features.pop()
             stay = ~np.isin(their_rows, rows)
             self.features.append((their_rows[stay], features.where(stay)))
+
+    def band_of(self, fields: Sequence[str], rows: Ints) -> Floats:
+        """NaN for a field that has none."""
+        found = np.full((len(rows), len(fields), len(BAND_PARTS)), np.nan)
+        place = {name: at for at, name in enumerate(self.band_fields)}
+        if self.band is not None and (
+            known := [at for at, name in enumerate(fields) if name in place]
+        ):
+            found[:, known] = self.band[rows][:, [place[fields[at]] for at in known]]
+        return found
 
     @classmethod
     def unscored(cls, rows: int) -> "Results":

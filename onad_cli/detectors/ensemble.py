@@ -13,7 +13,7 @@ from onad_cli.numerics import lanes
 from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.numerics.jit import kernel
 from onad_cli.stages.chain import Chain, Surprised
-from onad_cli.stages.detector import Attribution, Detection, Detector, shares
+from onad_cli.stages.detector import Attribution, Band, Detection, Detector, shares
 from onad_cli.stages.stage import Context, Mode, StageOptions, TrainingSet
 
 _THREADED_ROWS = 500
@@ -66,6 +66,13 @@ def _combine(surprise: Floats, weights: Floats, takes_max: bool, out: Floats) ->
         out[row] = (highest if takes_max else total / weight) if weight else math.nan
 
 
+def _ceiling(member: Surprised) -> Floats:
+    most, least = member.detection.most_surprise, member.detection.least_surprise
+    if most is None:
+        return np.full(len(member.surprise), np.inf)
+    return most if least is None else np.fmax(most, least)
+
+
 def _chains(options: Any, columns: Sequence[Column], context: Context) -> Iterator[Chain]:
     for member in options.members:
         own, stages = member.options, list(member.options.transformers)
@@ -79,7 +86,8 @@ class Ensemble(Detector):
 
     Each member's score is calibrated on its own past and counts as -log p, times its weight. With
     `max`, any member can raise an alarm; `mean` ranks better when they all see the same kind of
-    anomaly. A poor member adds noise either way. It costs the sum of its members.
+    anomaly; with `first`, any can raise an alarm, and the score is the first one's own. A poor
+    member adds noise. It costs the sum of its members.
     """
 
     class Options(StageOptions, frozen=True, kw_only=True):
@@ -91,10 +99,12 @@ class Ensemble(Detector):
                 max_length=100,
             ),
         ]
-        combine: Annotated[Literal["max", "mean"], doc("How their scores are joined.")] = "max"
+        combine: Annotated[Literal["max", "mean", "first"], doc("How their scores are joined.")] = (
+            "max"
+        )
 
     takes = ("number", "category", "text", "tokens")
-    fenced, explains = False, True
+    fenced, explains, knows_rare_values = False, True, True
 
     @classmethod
     def resolve(cls, choice: Any, columns: Sequence[Column], context: Context) -> Any:
@@ -114,7 +124,7 @@ class Ensemble(Detector):
         self.members = [self.adopt(str(number), chain) for number, chain in enumerate(chains, 1)]
         self._weights = np.array([member.options.weight for member in self.options.members])
         has_floors = any(chain.detector.calibrated_share < 1 for chain in self.members)
-        if has_floors and self.options.combine == "max":
+        if has_floors and self.options.combine != "mean":
             self.calibrated_share = _SHARE_BESIDE_FLOORS
         self.is_traceable = all(chain.is_traceable for chain in self.members)
 
@@ -135,17 +145,41 @@ class Ensemble(Detector):
     def detect(self, batch: Batch, mode: Mode) -> Detection:
         jobs = [partial(chain.surprise, batch, mode) for chain in self.members]
         members = lanes.run(jobs) if len(batch) >= _THREADED_ROWS else [job() for job in jobs]
-        surprise, score = np.array([each.surprise for each in members]), np.empty(len(batch))
-        _combine(surprise, self._weights, self.options.combine == "max", score)
+        surprise = np.array([each.surprise for each in members])
+        score = evidence = self._joined(surprise)
+        ceilings = [_ceiling(each) for each in members]
+        if any(each.detection.most_surprise is not None for each in members):
+            # What a member knows to be normal still ranks, but is no evidence.
+            surprise = np.minimum([each.surprise for each in members], ceilings)
+            evidence = self._joined(surprise)
         if self.options.combine == "mean":
-            return Detection(batch, score, score, (members, surprise))
+            return Detection(batch, score, evidence, (members, surprise))
+        if self.options.combine == "first":
+            first = members[0].detection.score
+            score = np.where(np.isnan(first), np.where(np.isnan(score), np.nan, 0.0), first)
         # The chance that any member gives so small a p is at most their number times it. With
         # some room for their errors, that holds whatever anomalies this score's past has held.
-        least = score - math.log(len(members)) - _DOUBT
+        least = evidence - math.log(len(members)) - _DOUBT
         for each, weight in zip(members, self._weights, strict=True):
             if each.detection.least_surprise is not None:
                 least = np.fmax(least, weight * each.detection.least_surprise)
-        return Detection(batch, score, score, (members, surprise), least)
+        most = np.max(self._weights[:, None] * ceilings, axis=0)
+        return Detection(batch, score, evidence, (members, surprise), least, most)
+
+    def _joined(self, surprise: Floats) -> Floats:
+        joined = np.empty(surprise.shape[1])
+        _combine(surprise, self._weights, self.options.combine != "mean", joined)
+        return joined
+
+    def band(self, detection: Detection) -> Band:
+        """For each value, that of the first member with a band, or else with an expectation."""
+        pairs = zip(self.members, detection.detail[0], strict=True)
+        band, *others = (np.array(chain.band(each.detection)) for chain, each in pairs)
+        for other in others:
+            band = np.where(
+                np.isnan(band[0]) | (np.isnan(band[1]) & ~np.isnan(other[1])), other, band
+            )
+        return Band(*band)
 
     def explain(self, detection: Detection, rows: Ints, oddness: Floats) -> Attribution:
         """Members share the blame by their surprise; the most surprised says what to expect."""

@@ -7,6 +7,7 @@ from onad_cli.config.values import doc
 from onad_cli.numerics.arrays import Floats
 from onad_cli.numerics.jit import helper, routine
 from onad_cli.numerics.keyed import floats
+from onad_cli.numerics.precision import invert, multiply
 from onad_cli.numerics.vectors import add_scaled, dot, fill, upper_bound
 from onad_cli.stages.detector import Out
 from onad_cli.stages.pool import (
@@ -39,9 +40,7 @@ class MahalanobisState(NamedTuple):
 
 @helper
 def _square(m: MahalanobisState, slot: int) -> float:
-    fill(m.pull, 0.0)
-    for column in range(len(m.pull)):
-        add_scaled(m.pull, m.precision[slot, column], m.centred[column])
+    multiply(m.precision[slot], m.centred, m.pull)
     return dot(m.pull, m.centred)
 
 
@@ -78,20 +77,6 @@ def _score(
 
 
 @routine
-def _invert(matrix: Floats) -> None:
-    """Gauss-Jordan in place, which needs no pivoting on a positive definite matrix."""
-    for pivot in range(len(matrix)):
-        own, scale = matrix[pivot], 1.0 / matrix[pivot, pivot]
-        own[pivot] = 1.0
-        for column in range(len(own)):
-            own[column] *= scale
-        for other in range(len(matrix)):
-            if other != pivot:
-                factor, matrix[other, pivot] = matrix[other, pivot], 0.0
-                add_scaled(matrix[other], own, -factor)
-
-
-@routine
 def _estimate(m: MahalanobisState, slot: int, size: int, limit: float) -> None:
     """From the rows whose squared distance is at most `limit`."""
     location, matrix, count = m.location[slot], m.precision[slot], 0
@@ -112,7 +97,7 @@ def _estimate(m: MahalanobisState, slot: int, size: int, limit: float) -> None:
                 m.centred[column] = m.rows[place, column] - location[column]
             for column in range(len(location)):
                 add_scaled(matrix[column], m.centred, m.centred[column] / count)
-    _invert(matrix)
+    invert(matrix)
 
 
 @routine

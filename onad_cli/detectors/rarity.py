@@ -7,10 +7,14 @@ from onad_cli.config.values import doc
 from onad_cli.core.batch import Batch
 from onad_cli.core.text import Words
 from onad_cli.core.tokens import Tokenizing, tokenize
-from onad_cli.numerics.arrays import Floats, Ints
-from onad_cli.numerics.jit import helper
-from onad_cli.numerics.keyed import amounts
-from onad_cli.numerics.tally import count_word, tally_arrays, weight_of
+from onad_cli.forecasting.hold import LONGEST_RECORDS
+from onad_cli.forecasting.peaks import Peaks, Rule, count_record, note, peaks
+from onad_cli.numerics.arrays import Array, Flags, Floats, Ints
+from onad_cli.numerics.jit import helper, kernel
+from onad_cli.numerics.keyed import Keyed, amounts
+from onad_cli.numerics.shares import WINDOW, accepted, arrive, recent_counts
+from onad_cli.numerics.tally import count_word, entry_of, tally_arrays, tally_size, weight_of
+from onad_cli.stages.bars import AT_THE_BAR, BELOW_THE_BAR, surprise_of
 from onad_cli.stages.detector import Detection, Detector, DetectorOptions, Out, row_sums
 from onad_cli.stages.options import Capacity
 from onad_cli.stages.stage import Mode, Rows, WordRows, row_kernel, word_rows
@@ -18,6 +22,14 @@ from onad_cli.stages.stage import Mode, Rows, WordRows, row_kernel, word_rows
 # Words are graded by their share of the records, two grades to a halving. The last is "never seen".
 _GRADES = 32
 _YOUTH = 20.0
+# Recent new words are counted over a third of the records. One of them excuses no other, and with
+# none, a new word is an anomaly from the 300th record on.
+_NEW_WORDS_FREE, _LEAST_NEW_WORDS = 1.0, 0.01
+# Where single words are often new, this many at once may still be strange.
+_MANY_NEW_WORDS = 3
+# A surge's bar lies this far above its usual peak, which is at least that of independent values.
+_MARGIN, _LEAST_PEAK, _MOST_BARS = 1.5, 3.2, 3.0
+_PEAK_RULE = Rule(length=50.0, least_rank=4.0, rank_share=0.03, tail=0.5)
 
 
 class RarityState(NamedTuple):
@@ -26,26 +38,50 @@ class RarityState(NamedTuple):
     records: Floats
     as_rare: Floats
     """For each grade, the weight of the words that had it or a rarer one when they came."""
+    recent: Array
+    clock: Floats
+    """The records with words in each view, learned or not."""
     memory: float
 
 
+class Signs(NamedTuple):
+    """By row and view."""
+
+    rarity: Floats
+    surge: Floats
+    new_words: Floats
+    novelty: Floats
+    """-log p of a word that is new."""
+
+
 @helper
-def _grade(m: RarityState, slot: int, view: int, word: int) -> int:
-    count = weight_of(m, slot, view, word)
+def _grade(records: float, count: float) -> int:
     if not count > 0:
         return _GRADES - 1
-    halvings = math.log2(max(m.records[slot, view] / count, 1.0))
+    halvings = math.log2(max(records / count, 1.0))
     return int(2 * halvings) if halvings < _GRADES / 2 - 1 else _GRADES - 2
 
 
 @helper
-def _surprise(m: RarityState, slot: int, rows: WordRows, row: int, out: Out) -> None:
-    as_rare, cubes = m.as_rare[slot, rows.column], 0.0
-    for word in range(rows.first[row], rows.stop[row]):
-        grade = _grade(m, slot, rows.column, rows.hashes[word])
-        cubes += math.log((as_rare[0] + 0.5) / (as_rare[grade] + 0.5)) ** 3
-    has_words = rows.first[row] < rows.stop[row] and as_rare[0] > 0
-    out.blame[row, rows.column] = np.cbrt(cubes) if has_words else math.nan
+def _surprise(m: RarityState, slot: int, rows: WordRows, row: int, out: Signs) -> None:
+    view, as_rare = rows.column, m.as_rare[slot, rows.column]
+    records, has_words = m.records[slot, view], rows.first[row] < rows.stop[row]
+    m.clock[slot, view] += has_words
+    cubes = surge = new_words = 0.0
+    for word in rows.hashes[rows.first[row] : rows.stop[row]]:
+        entry = entry_of(m, slot, view, word)
+        count = m.weights[slot, view, entry] if m.hashes[slot, view, entry] == word else 0.0
+        cubes += math.log((as_rare[0] + 0.5) / (as_rare[_grade(records, count)] + 0.5)) ** 3
+        recent: Any = m.recent[slot, view, entry]
+        new_words += not count
+        if recent.seen_at != m.clock[slot, view] and (count or rows.learn[row]):
+            surge = max(surge, arrive(recent, m.clock[slot, view], count, records))
+            if count and rows.learn[row]:
+                m.weights[slot, view, entry] = accepted(recent, count, records, LONGEST_RECORDS)
+    out.rarity[row, view] = np.cbrt(cubes) if has_words and as_rare[0] > 0 else math.nan
+    out.surge[row, view], out.new_words[row, view] = surge, new_words
+    lately_new = max(as_rare[_GRADES - 1] - _NEW_WORDS_FREE, 0.0) + _LEAST_NEW_WORDS
+    out.novelty[row, view] = math.log(records / 3 / lately_new) if new_words and records else 0.0
 
 
 @helper
@@ -58,7 +94,8 @@ def _learn(m: RarityState, slot: int, rows: WordRows, row: int) -> None:
     for grade in range(_GRADES):
         as_rare[grade] *= decay
     for word in range(rows.first[row], rows.stop[row]):
-        for grade in range(_grade(m, slot, view, rows.hashes[word]) + 1):
+        count = weight_of(m, slot, view, rows.hashes[word])
+        for grade in range(_grade(m.records[slot, view], count) + 1):
             as_rare[grade] += 1.0
         count_word(m, slot, view, rows.hashes[word])
     m.records[slot, view] += 1
@@ -68,13 +105,27 @@ def _learn(m: RarityState, slot: int, rows: WordRows, row: int) -> None:
             m.weights[slot, view, entry] /= 2
 
 
+@kernel
+def _against_bars(p: Peaks, surging: Floats, slots: Ints, learn: Flags, surges: Floats) -> None:
+    """Put the surges in bars. Values that come in bursts anyway have high ones."""
+    for row, slot in enumerate(slots):
+        for view in range(surges.shape[1]):
+            surge = surges[row, view]
+            bars = surges[row, view] = surge / (_MARGIN * max(p.usual[slot, view, 0], _LEAST_PEAK))
+            surging[slot, view] = WINDOW if bars > 1 else max(surging[slot, view] - 1, 0.0)
+            if learn[row]:
+                note(p, slot, view, 0, surge)
+                count_record(p, slot, view, surging[slot, view] > 0)
+
+
 class Rarity(Detector):
     """How seldom a field holds a value, or a word, as rare as this one; summed over the fields.
 
     A new value is strange in a field that has had three for a week, and not in one that is new
     each time. A category is also judged by its words with digits and ids masked, so `/user/17` is
-    like `/user/42`. It misses odd combinations of common values. Counts are halved every `memory`
-    records. A record costs its number of words.
+    like `/user/42`. A value that has come before may score high, but is no anomaly unless its share
+    of the records leaps; a new mix is normal after 500 records. It misses odd combinations of
+    common values. Counts are halved every `memory` records. A record costs its number of words.
     """
 
     class Options(DetectorOptions, frozen=True, kw_only=True):
@@ -83,7 +134,7 @@ class Rarity(Detector):
         mask: Annotated[bool, doc("Mask digits and ids in text.")] = True
 
     takes = ("category", "text", "tokens")
-    fenced, explains = False, True
+    fenced, explains, knows_rare_values = False, True, True
     kernel = row_kernel(_surprise, _learn)
 
     def prepare(self) -> None:
@@ -96,22 +147,39 @@ class Rarity(Detector):
             **tally_arrays(views, self.options.capacity),
             records=amounts(views),
             as_rare=amounts(views, _GRADES),
+            recent=recent_counts(views, tally_size(self.options.capacity)),
+            clock=amounts(views, history=True),
             memory=float(self.memory),
         )
+        self._peaks = self.adopt("peaks", peaks(views, 1, _PEAK_RULE))
+        self._surging = self.adopt("surging", Keyed())
+        self._surging.keep(records=amounts(views, history=True))
 
     def compute(self, batch: Batch, rows: Rows, mode: Mode) -> Detection:
         views: list[Words] = [self.words(batch, column) for column in self.taken]
         views += [
             tokenize(batch.texts[self.taken[at].name], self.tokenizing) for at in self._masked
         ]
-        out = Out(np.empty(0), np.empty((len(batch), len(views))), np.empty((len(batch), 0)))
+        signs = Signs(*np.empty((len(Signs._fields), len(batch), len(views))))
         for position, words in enumerate(views):
-            self.kernel(self.model, word_rows(rows, position, words), out)
-        blame, masked = np.hsplit(out.blame, [len(self.taken)])
-        blame[:, self._masked] = np.fmax(blame[:, self._masked], masked)
-        is_missing = np.isnan(blame)
-        score = np.where(is_missing.all(axis=1), np.nan, row_sums(np.where(is_missing, 0, blame)))
-        return Detection(batch, score, score**2, out)
+            self.kernel(self.model, word_rows(rows, position, words), signs)
+        surging = self._surging.arrays["records"]
+        _against_bars(self._peaks.model, surging, rows.slot, rows.learn, signs.surge)
+        rarity = self._by_field(signs.rarity)
+        is_missing = np.isnan(rarity)
+        score = np.where(is_missing.all(axis=1), np.nan, row_sums(np.where(is_missing, 0, rarity)))
+        alarms = np.fmax(signs.novelty, surprise_of(np.minimum(signs.surge, _MOST_BARS)))
+        alarms = self._by_field(np.where(alarms > AT_THE_BAR, alarms, 0.0))
+        is_strange = (signs.new_words >= _MANY_NEW_WORDS).any(axis=1)
+        out = Out(score, np.where(alarms.any(axis=1, keepdims=True), alarms, rarity), rarity[:, :0])
+        most = np.where(is_strange, np.inf, BELOW_THE_BAR)
+        return Detection(batch, score, score**2, out, alarms.max(axis=1), most)
+
+    def _by_field(self, by_view: Floats) -> Floats:
+        """A category's is the higher of its two views'."""
+        own, masked = np.hsplit(by_view, [len(self.taken)])
+        own[:, self._masked] = np.fmax(own[:, self._masked], masked)
+        return own
 
     def summary(self, slot: int) -> dict[str, dict[str, Any]]:
         sizes = (self.model.hashes[slot] > 0).sum(axis=1)

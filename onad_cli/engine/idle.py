@@ -11,6 +11,7 @@ from onad_cli.stages.stage import Mode
 class Idle(Detector):
     name = "idle"
     fenced, explains = False, True
+    knows_rare_values = True
 
     def choose(self) -> list[Column]:
         return []

@@ -14,7 +14,8 @@ from onad_cli.core.batch import Batch, numeric
 from onad_cli.core.errors import UsageError, suggest
 from onad_cli.core.limits import WARM_UP
 from onad_cli.core.names import matching
-from onad_cli.core.results import Results
+from onad_cli.core.results import BAND_PARTS, Results
+from onad_cli.core.wanted import SCORES, Wanted
 from onad_cli.engine.idle import IDLE
 from onad_cli.engine.keys import UNKNOWN, Keys
 from onad_cli.engine.threads import KeyThreads
@@ -39,6 +40,7 @@ class Pipeline(Keyed):
     def __init__(self, config: Config, scores: bool = True) -> None:
         super().__init__()
         self.columns = input_columns(config.input)
+        self.numbers = tuple(column.name for column in numeric(self.columns))
         detector = config.detector if scores else IDLE
         self.chain = Chain(config.transformers, detector, self.columns, context_of(config.input))
         self.stages = [owner for _, owner in self.chain.walk() if isinstance(owner, Stage)]
@@ -91,14 +93,17 @@ class Pipeline(Keyed):
         self.config, self.threshold, self.keys.most = config, threshold, most
         self._relevance = Relevance(threshold, settings.features)
 
-    def process(self, batch: Batch, frozen: bool = False, features: bool = False) -> Results:
+    def process(self, batch: Batch, frozen: bool = False, wanted: Wanted = SCORES) -> Results:
         """Score each row, then learn it unless `frozen`."""
         mode = FROZEN if frozen else LIVE
-        mode = replace(mode, naming=True) if features else mode
+        mode = replace(mode, naming=True) if wanted.features else mode
         results = Results.unscored(len(batch))
+        if wanted.band:
+            results.band = np.full((*batch.values.shape, len(BAND_PARTS)), np.nan)
+            results.band_fields = self.numbers
         score = partial(self._score, mode, results)
         for offset, segment in self.keys.segments(batch, admit=not frozen):
-            keys = 1 if features else len(self.keys)
+            keys = 1 if wanted.features else len(self.keys)
             rows = offset + np.arange(len(segment))
             while len(rows):
                 if frozen:
@@ -138,18 +143,19 @@ class Pipeline(Keyed):
             mode = replace(training.mode, settled=settled)
             calibrated = self.chain.detect(batch, mode)
             nothing = np.zeros(len(batch), np.bool_)
-            self._explainer.reasons(
-                batch, calibrated.detection, nothing, learnable(batch, mode), mode
-            )
+            recent = self._explainer.compare(batch, learn := learnable(batch, mode), mode)
+            self._explainer.reasons(batch, calibrated.detection, recent, nothing, learn)
         self.chain.finish(training)
 
     def _score(self, mode: Mode, results: Results, batch: Batch, rows: Ints) -> None:
         calibrated = self.chain.detect(batch, mode)
         score, cut = calibrated.detection.score, self.threshold.cut
         anomaly = calibrated.p < self.threshold.rate if cut is None else score > cut
-        reasons = self._explainer.reasons(
-            batch, calibrated.detection, anomaly, learnable(batch, mode), mode
-        )
+        recent = self._explainer.compare(batch, learn := learnable(batch, mode), mode)
+        reasons = self._explainer.reasons(batch, calibrated.detection, recent, anomaly, learn)
+        if results.band is not None:
+            how = (recent, ~anomaly, self.threshold.rate)
+            results.band[rows] = self._explainer.band(batch, calibrated.detection, *how)
         if reasons:
             flagged = np.flatnonzero(anomaly)
             if self._relevance.is_active:

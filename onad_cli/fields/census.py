@@ -11,18 +11,22 @@ from onad_cli.core.limits import COLUMNS, WARM_UP
 from onad_cli.core.names import folded
 from onad_cli.fields.spelling import Spellings, respelt
 from onad_cli.fields.values import Problem, time_problems
-from onad_cli.formats.numbers import AMBIGUOUS, MISSING, UNREADABLE
+from onad_cli.formats.numbers import AMBIGUOUS, BOOLEAN, MISSING, UNREADABLE
 from onad_cli.formats.records import Records
 from onad_cli.formats.times import TIME, parse_times
 from onad_cli.numerics.arrays import Bytes, Floats
 
 _SAMPLED_TEXTS = 2000
+# Independent values give 2, and 30 of them less than this about once in 10,000 tries.
+_MOST_ORDERED_RATIO = 0.8
 Content = Literal["nothing", "number", "time", "category", "text"]
 
 
 @dataclass
 class Tally:
     numbers: int = 0
+    booleans: int = 0
+    """Among the numbers."""
     times: int = 0
     others: int = 0
     all_whole: bool = True
@@ -30,6 +34,7 @@ class Tally:
     last: float | None = None
     sample: list[str] = field(default_factory=list)
     """The first cells that are not numbers."""
+    first_numbers: list[float] = field(default_factory=list)
     time_problem: Problem | None = None
 
     @property
@@ -48,6 +53,14 @@ class Tally:
     @property
     def is_counter(self) -> bool:
         return self.counts_up and self.numbers >= WARM_UP
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether each of the first numbers leans on the one before, by von Neumann's ratio."""
+        if len(self.first_numbers) < WARM_UP:
+            return False
+        values = np.array(self.first_numbers) / (max(map(abs, self.first_numbers)) or 1.0)
+        return bool(np.mean(np.diff(values) ** 2) < _MOST_ORDERED_RATIO * values.var())
 
 
 class Census:
@@ -99,6 +112,8 @@ class Census:
     ) -> None:
         numbers = values[status < MISSING]
         tally.numbers += len(numbers) + int((status == AMBIGUOUS).sum())
+        tally.booleans += int((status == BOOLEAN).sum())
+        tally.first_numbers += numbers[: WARM_UP - len(tally.first_numbers)].tolist()
         if len(numbers) and tally.all_whole:
             tally.all_whole = bool((numbers == np.round(numbers)).all())
             run = numbers if tally.last is None else np.append(tally.last, numbers)

@@ -8,6 +8,7 @@ _MOMENTS = {"event", "start", "end", "log", "unix", "epoch", "local", "utc", "cr
 _IDS = {"id", "uid", "uuid", "guid", "pid", "gid", "index", "idx", "seq", "sequence", "rownum"}
 _LABELS = {"label", "labels", "anomaly", "outlier", "fraud", "attack", "changepoint", "anomalous"}
 _WHOLE_LABELS = {"class", "target", "truth", "ground truth", "y true"}
+_CODES = {"status", "code", "statuscode", "errno"}
 _KEYS = {"host", "hostname", "server", "node", "instance", "device", "sensor", "machine", "pod"}
 
 
@@ -37,6 +38,11 @@ def is_id(name: str) -> bool:
 def is_label(name: str) -> bool:
     words = _words(name)
     return words[-1] in _LABELS or " ".join(words) in _WHOLE_LABELS
+
+
+def is_code(name: str) -> bool:
+    """Whether whole numbers of this name are kinds, not amounts."""
+    return _words(name)[-1] in _CODES
 
 
 def is_bookkeeping(name: str) -> bool:

@@ -1,5 +1,6 @@
 """Filling in what a config leaves open, from a census of the data."""
 
+import dataclasses
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -15,6 +16,7 @@ from onad_cli.core.names import find_field, is_glob, matching
 from onad_cli.fields import field_names
 from onad_cli.fields.census import Census, Tally
 from onad_cli.fields.roles import missing_field, with_roles
+from onad_cli.formats.records import Records
 from onad_cli.stages.chain import build_transformers
 from onad_cli.stages.columns import context_of, input_columns
 
@@ -24,14 +26,18 @@ def resolve(config: Config, census: Census, scores: bool = True) -> Config:
     settings = with_roles(config.input, census)
     named = _named_by_stages([*config.transformers, config.detector], census)
     kinds = _feature_kinds(settings, census, named)
+    if config.detector.name == "auto" and not config.transformers:
+        kinds |= {name: "category" for name in kinds if _holds_codes(name, census)}
     settings = _with_features(settings, kinds)
     columns = input_columns(settings)
     transformers = build_transformers(config.transformers, columns, context_of(settings))
     columns = transformers[-1].outputs if transformers else columns
     detector = config.detector
     try:
-        detector = detector.stage.resolve(detector, columns, context_of(settings))
-        used = detector.stage(detector.options, columns, context_of(settings)).sources()
+        is_ordered = any(census.fields[name].is_ordered for name in kinds if name in census.fields)
+        context = dataclasses.replace(context_of(settings), is_ordered=is_ordered)
+        detector = detector.stage.resolve(detector, columns, context)
+        used = detector.stage(detector.options, columns, context).sources()
     except UsageError:
         if scores:
             raise
@@ -47,6 +53,22 @@ def resolve(config: Config, census: Census, scores: bool = True) -> Config:
     elif used:
         kinds = {name: kind for name, kind in kinds.items() if name in used}
     return replace(config, input=_with_features(settings, kinds), detector=detector)
+
+
+def likely_numbers(settings: Input, first: Records) -> tuple[str, ...]:
+    """The fields that may turn out to be numeric features, for a header that cannot wait."""
+    census = Census(settings)
+    census.add(first)
+    others = (*settings.group_by, *settings.ignore, *settings.categories, *settings.text)
+    named = {name for pattern in settings.features for name in matching(pattern, first.fields)}
+    return tuple(
+        name
+        for name, tally in census.fields.items()
+        if tally.content in ("number", "nothing")
+        and (name in named if settings.features else not field_names.is_bookkeeping(name))
+        and name not in (settings.time, settings.label)
+        and not any(matching(pattern, [name]) for pattern in others)
+    )
 
 
 def _with_features(settings: Input, kinds: dict[str, Kind]) -> Input:
@@ -82,6 +104,12 @@ def _named_by_stages(choices: list[Choice], census: Census) -> dict[str, Kind | 
                 is_code = tally.content in ("number", "nothing") and tally.all_whole
                 named[name] = "category" if is_code and "number" not in choice.stage.takes else None
     return named
+
+
+def _holds_codes(name: str, census: Census) -> bool:
+    tally = census.fields.get(name, Tally())
+    is_code = tally.booleans == tally.numbers or (tally.all_whole and field_names.is_code(name))
+    return tally.content == "number" and is_code
 
 
 def _kind(tally: Tally) -> Kind:

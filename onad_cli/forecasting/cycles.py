@@ -11,9 +11,10 @@ import numpy as np
 
 from onad_cli.numerics.arrays import Array, Floats, Singles
 from onad_cli.numerics.jit import helper, routine
-from onad_cli.numerics.keyed import Keyed, PerKey, named, singles
+from onad_cli.numerics.keyed import Keyed, PerKey, named
+from onad_cli.numerics.moments import LARGEST_SINGLE, clipped
 from onad_cli.numerics.seasons import bin_of
-from onad_cli.numerics.vectors import dot, fill
+from onad_cli.numerics.vectors import fill
 from onad_cli.numerics.zones import DAY, WEEK
 
 DAILY, WEEKLY, FOUND = range(3)
@@ -21,18 +22,15 @@ CYCLES = 3
 YEAR = 365.2425 * DAY
 _VISITS = 5
 # What fits in 32 KB a series: the day in 4 minutes, the week in half hours with three visits.
-_RECENT = 512
-_MOST_BINS = (366, 336, _RECENT // 3)
-_STARTS = (
-    0,
-    366 * _VISITS,
-    366 * _VISITS + 336 * 3,
-    366 * _VISITS + 336 * 3 + _RECENT // 3 * _VISITS,
-)
-_FIRST_SEARCH, _SEARCH_EVERY = 64, 1024
-# By this much, the autocorrelation must climb back from its lowest: six standard errors at 512.
-_REBOUND = 0.3
-_LARGEST = 1e30
+_MOST_BINS = (366, 336, 366)
+_STARTS = (0, 366 * _VISITS, 366 * _VISITS + 336 * 3, 366 * _VISITS + 336 * 3 + 366 * 3)
+# On skewed values the medians would sink for ever, and the level rise to make up for it. So each
+# new visit is moved back by this share of the way that the shape has gone.
+_PULL_BACK = 0.5
+# A scheduled job may be this early or late.
+_LEEWAY_SECONDS = 900.0
+# A step of the shape explains an error if it is this much of it.
+_SHARE_EXPLAINED = 0.7
 
 
 class Cycles(NamedTuple):
@@ -41,7 +39,6 @@ class Cycles(NamedTuple):
     """For each cycle in turn, each bin's last means, less the level at the time."""
     near: Array
     """The medians of the bin last looked up, and of its neighbours."""
-    past: Singles
     scratch: Floats
 
 
@@ -49,11 +46,14 @@ def cycles(width: int) -> Keyed:
     part = Keyed()
     part.declare(
         Cycles,
-        cycle=named(width, CYCLES, fields="period bins bin first_bin total count origin is_ready"),
+        cycle=named(
+            width,
+            CYCLES,
+            fields="period bins bin first_bin total count origin is_ready centre offset lag",
+        ),
         visits=PerKey((width, _STARTS[-1]), np.float32, math.nan),
         near=named(width, CYCLES, fields="bin is_known before here after", history=True),
-        past=singles(width, _RECENT),
-        scratch=np.zeros(_RECENT),
+        scratch=np.zeros(_VISITS),
     )
     return part
 
@@ -64,7 +64,7 @@ def begin_cycle(c: Cycles, slot: int, column: int, which: int, period: float, st
     cycle: Any = c.cycle[slot, column, which]
     steps = max(period / step + 0.5, 1.0) // 1
     cycle.period, cycle.bins = period, -(-steps // -(-steps // _MOST_BINS[which]))
-    cycle.count = cycle.total = cycle.is_ready = 0.0
+    cycle.count = cycle.total = cycle.is_ready = cycle.offset = cycle.lag = 0.0
     cycle.first_bin = -math.inf
     c.near[slot, column, which].is_known = 0.0
     fill(c.visits[slot, column, _STARTS[which] : _STARTS[which + 1]], math.nan)
@@ -99,10 +99,26 @@ def _median(visits: Singles, cycle: Any, which: int, number: float, scratch: Flo
     return float(scratch[(count - 1) // 2] + scratch[count // 2]) / 2 if count else math.nan
 
 
+@routine
+def _mean_shape(visits: Singles, cycle: Any, which: int, scratch: Floats) -> float:
+    total = count = 0.0
+    for number in range(bin_of(cycle.bins, 1 + _MOST_BINS[which])):
+        median = _median(visits, cycle, which, float(number), scratch)
+        total, count = (total, count) if math.isnan(median) else (total + median, count + 1)
+    return total / max(count, 1.0)
+
+
 @helper
 def position_of(cycle: Any, time: float, step: float) -> float:
     """In bins since 1970. A record that is a little early or late stays in its bin."""
-    return float((time + 0.5 * step) * cycle.bins / cycle.period)
+    return float((time - cycle.lag + 0.5 * step) * cycle.bins / cycle.period)
+
+
+@helper
+def stretch(cycle: Any, period: float, time: float, step: float) -> None:
+    """Give it another length. It keeps its shape, and its position at this time."""
+    cycle.lag = time + 0.5 * step - position_of(cycle, time, step) * period / cycle.bins
+    cycle.period = period
 
 
 @helper
@@ -138,43 +154,64 @@ def enter_bin(
     visits = c.visits[slot, column]
     if cycle.count:
         start, size = _place(cycle, which, cycle.bin)
-        mean = min(max(cycle.total / cycle.count, -_LARGEST), _LARGEST)
+        mean = clipped(cycle.total / cycle.count, LARGEST_SINGLE)
         visits[start + bin_of(cycle.bin // cycle.bins, size)] = mean
     cycle.total = cycle.count = 0.0
-    cycle.bin = number
+    is_new_turn, cycle.bin = number // cycle.bins != cycle.bin // cycle.bins, number
     if cycle.first_bin == -math.inf:
         cycle.first_bin, cycle.origin = number, last
     elif not cycle.is_ready and abs(number - cycle.first_bin) >= cycle.bins:
-        cycle.is_ready, rise = 1.0, min(max(last - cycle.origin, -_LARGEST), _LARGEST)
+        cycle.is_ready, rise = 1.0, clipped(last - cycle.origin, LARGEST_SINGLE)
         for at in range(bin_of(cycle.bins, 1 + _MOST_BINS[which]) * (abs(rise) > 10 * noise)):
             start, size = _place(cycle, which, cycle.first_bin + at)
             for visit in range(start, start + size):
                 visits[visit] -= rise * (at + 0.5) / cycle.bins
-
-
-@helper
-def remember(c: Cycles, slot: int, column: int, age: float, deviation: float) -> bool:
-    """Keep a value for the search, and say whether one is due: as the past doubles, at first."""
-    c.past[slot, column, bin_of(age - 1, _RECENT)] = min(max(deviation, -_LARGEST), _LARGEST)
-    count = int(min(max(age, 0.0), 1e18)) if age == age else 0
-    is_doubled = count >= _FIRST_SEARCH and count & (count - 1) == 0
-    return is_doubled or count % _SEARCH_EVERY == 0
+        cycle.centre = _mean_shape(visits, cycle, which, c.scratch)
+    elif cycle.is_ready and is_new_turn:
+        cycle.offset = _PULL_BACK * (_mean_shape(visits, cycle, which, c.scratch) - cycle.centre)
 
 
 @routine
-def strongest_lag(past: Singles, age: float, scratch: Floats) -> int:
-    """That of the highest autocorrelation after a fall and a rise; 0 if there is none."""
-    count = int(age) if 0 < age < _RECENT else _RECENT
-    values, mean = scratch[:count], 0.0
-    for at in range(count):
-        values[at] = past[bin_of(age - count + at, _RECENT)]
-        mean += values[at] / count
-    for at in range(count):
-        values[at] -= mean
-    total, best, highest, lowest = dot(values, values), 0, 0.0, 1.0
-    for lag in range(1, count // 3):
-        correlation = dot(values[lag:], values[: count - lag]) / total
-        lowest = min(lowest, correlation)
-        if correlation > max(highest, max(lowest, 0.0) + _REBOUND):
-            best, highest = lag, correlation
-    return best
+def is_early_or_late(
+    c: Cycles, slot: int, column: int, position: float, error: float, lasted: float
+) -> bool:
+    """Whether the day has a step of this size nearby, and has not been kept waiting too long.
+
+    `lasted` is in seconds. A job that is late by more than half its length has failed.
+    """
+    cycle, visits = c.cycle[slot, column, DAILY], c.visits[slot, column]
+    number, seconds = np.floor(position), cycle.period / cycle.bins
+    here = _median(visits, cycle, DAILY, number, c.scratch)
+    reach = 1 + bin_of(2 * _LEEWAY_SECONDS // seconds, _MOST_BINS[DAILY])
+    nearest, extent = reach, -1
+    for side in range(-1, 2, 2):
+        bins = 1
+        while bins < reach:
+            there = _median(visits, cycle, DAILY, number + side * bins, c.scratch)
+            if (there - here) / error > _SHARE_EXPLAINED:
+                break
+            bins += 1
+        nearest, extent = min(nearest, bins), extent + bins
+    is_near = nearest < reach and nearest * seconds <= _LEEWAY_SECONDS + seconds / 2
+    return bool(is_near and lasted <= min(_LEEWAY_SECONDS, extent * seconds / 2))
+
+
+@routine
+def has_come_twice(c: Cycles, slot: int, column: int, position: float, error: float) -> bool:
+    """Whether two of the last visits to this point of the found cycle strayed as far."""
+    cycle, visits, number = c.cycle[slot, column, FOUND], c.visits[slot, column], np.floor(position)
+    here, count = _median(visits, cycle, FOUND, number, c.scratch), 0
+    start, size = _place(cycle, FOUND, number)
+    for mean in visits[start : start + size]:
+        count += _SHARE_EXPLAINED < (mean - here) / error < 1 / _SHARE_EXPLAINED
+    return count >= 2
+
+
+@routine
+def rise_within(
+    c: Cycles, slot: int, column: int, which: int, position: float, seconds: float
+) -> float:
+    cycle, visits, number = c.cycle[slot, column, which], c.visits[slot, column], np.floor(position)
+    later = np.floor(position + seconds * cycle.bins / cycle.period)
+    here = _median(visits, cycle, which, number, c.scratch)
+    return _median(visits, cycle, which, later, c.scratch) - here

@@ -9,6 +9,7 @@ from onad_cli.forecasting.cycles import CYCLES
 from onad_cli.numerics.arrays import Array, Floats
 from onad_cli.numerics.jit import helper
 from onad_cli.numerics.keyed import Keyed, floats, named
+from onad_cli.numerics.moments import clipped
 
 NO_CYCLE = CYCLES
 BASELINES = CYCLES + 1
@@ -16,8 +17,8 @@ BASELINES = CYCLES + 1
 RATES = (0.004, 0.04, 0.2, 0.5, 1.0)
 SLOW, MEDIUM = range(2)
 _SPEEDS = len(RATES)
-# Critical damping of level and trend together would be a quarter; this is a little livelier.
-_TREND_RATE = 0.5 * RATES[SLOW] ** 2
+# Half of what would make level and trend swing together, as they would after each slow wave.
+_TREND_RATE = 0.12 * RATES[SLOW] ** 2
 # A cycle must do a tenth better than what it replaces, or the choice would flicker.
 _GAIN_TO_SWITCH = 0.9
 _WEIGHT_OF_SLOW = 0.1
@@ -25,6 +26,7 @@ _WEIGHT_OF_SLOW = 0.1
 
 class Levels(NamedTuple):
     baseline: Array
+    """Its `anchor` is the level over the long run, incidents included."""
     cost: Floats
     """Each smoother's recent absolute error."""
     lead: Floats
@@ -37,7 +39,7 @@ def levels(width: int) -> Keyed:
     part = Keyed()
     part.declare(
         Levels,
-        baseline=named(width, BASELINES, fields="level trend age proven_at"),
+        baseline=named(width, BASELINES, fields="level trend age proven_at anchor"),
         cost=floats(width, BASELINES, _SPEEDS),
         lead=floats(width, BASELINES, _SPEEDS, history=True),
         shape=floats(width, BASELINES, history=True),
@@ -50,18 +52,19 @@ def levels(width: int) -> Keyed:
 def begin_baseline(v: Levels, slot: int, column: int, which: int, level: float, like: int) -> None:
     """It starts with the costs of the one in use, and must then earn its own."""
     baseline: Any = v.baseline[slot, column, which]
-    baseline.level, baseline.trend, baseline.age = level, 0.0, 1.0
+    baseline.level = baseline.anchor = level
+    baseline.trend, baseline.age = 0.0, 1.0
     for speed in range(_SPEEDS):
         v.lead[slot, column, which, speed] = 0.0
         v.cost[slot, column, which, speed] = v.cost[slot, column, like, speed]
 
 
 @helper
-def compare(v: Levels, slot: int, column: int, which: int, value: float, learn: bool) -> None:
-    """Move on a step, and fill this baseline's `errors`."""
+def compare(v: Levels, slot: int, column: int, which: int, value: float, steps: float) -> None:
+    """Follow the trend for so many steps, and fill this baseline's `errors`."""
     baseline: Any = v.baseline[slot, column, which]
-    if learn:
-        baseline.level += baseline.trend
+    if steps:
+        baseline.level += steps * baseline.trend
     error = value - v.shape[slot, column, which] - baseline.level
     for speed in range(_SPEEDS):
         v.errors[which, speed] = error - v.lead[slot, column, which, speed]
@@ -83,31 +86,27 @@ def charge(v: Levels, slot: int, column: int, which: int, rate: float, most: flo
 
 
 @helper
-def smooth(
-    v: Levels, slot: int, column: int, which: int, most: float, jump: float, learn: bool
-) -> None:
-    """No error counts for more than `most`. All but the slow smoother move by a `jump` at once."""
+def smooth(v: Levels, slot: int, column: int, which: int, most: float, learn: bool) -> None:
+    """No error counts for more than `most`."""
     baseline: Any = v.baseline[slot, column, which]
     lead, errors, young, slow_move = v.lead[slot, column, which], v.errors[which], 0.0, 0.0
     if learn:
         baseline.age += 1
-        young, error = 1.0 / baseline.age, min(max(errors[SLOW], -most), most)
+        young, error = 1.0 / baseline.age, clipped(errors[SLOW], most)
         slow_move = max(RATES[SLOW], young) * error
         baseline.level += slow_move
         if most == math.inf and baseline.age > 10:
             baseline.trend += max(_TREND_RATE, 2 / (baseline.age + 30) ** 2) * error
     for speed in range(1, _SPEEDS):
-        move = max(RATES[speed], 2 * young) * min(max(errors[speed], -most), most)
-        lead[speed] += (jump or move) - slow_move
+        move = max(RATES[speed], 2 * young) * clipped(errors[speed], most)
+        lead[speed] += move - slow_move
 
 
 @helper
-def accept(v: Levels, slot: int, column: int, shift: float) -> None:
-    """A change that has lasted is the new normal."""
-    for which in range(BASELINES):
-        v.baseline[slot, column, which].level += shift
-        for speed in range(_SPEEDS):
-            v.lead[slot, column, which, speed] = 0.0
+def move_baseline(v: Levels, slot: int, column: int, which: int, shift: float) -> None:
+    v.baseline[slot, column, which].level += shift
+    for speed in range(_SPEEDS):
+        v.lead[slot, column, which, speed] = 0.0
 
 
 @helper

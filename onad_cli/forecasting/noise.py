@@ -1,4 +1,4 @@
-"""How far a column usually is from its forecast, at this hour of the day."""
+"""How far a column usually is from its forecast, at this hour of the day and at this level."""
 
 import math
 from typing import Any, NamedTuple
@@ -6,61 +6,131 @@ from typing import Any, NamedTuple
 from onad_cli.numerics.arrays import Array, Floats
 from onad_cli.numerics.jit import helper
 from onad_cli.numerics.keyed import Keyed, amounts, floats, named
+from onad_cli.numerics.seasons import bin_of
 
 # The standard deviation of a normal variable, for a mean absolute value of one.
 SIGMA = 1.25
-MEMORY = 500.0
+# The slow forecast's errors follow one another, so it takes more of them to know their size.
+MEMORY, SLOW_MEMORY = 500.0, 4000.0
 HOURS = 24
-# An hour's factor starts as if it had this many records at one, and then spans about five days.
+# Levels are told apart by half octaves, over a range of four thousand to one.
+_LEVELS, _LEVELS_AN_OCTAVE = 24, 2
+# A factor starts as if it had this many records at one. An hour's then spans about five days.
 _PRIOR_RECORDS, _DAYS_REMEMBERED, _LEAST_MEMORY = 8.0, 5.0, 40.0
+# Until then it is the mean error; later none counts for more than a few times it.
+_FEWEST_FOR_REFERENCE, _MOST_REFERENCES = 20.0, 3.0
+# From here on, the first move of a whole number by one starts to be odd.
+_STILL_RECORDS = 250.0
 _QUIETEST = 0.05
 _ROUNDING = 1e-12
+# A spread that rests on this many independent values may well be half the true one.
+_DOUBT = 8.0
 
 
 class Noise(NamedTuple):
     scale: Array
-    """Mean absolute errors of the best and the slow forecast, and the smallest step seen."""
-    by_hour: Floats
-    hour_records: Floats
+    """Mean absolute errors: of the best and the slow forecast at a factor of one, and the one that
+    factors are measured against. Then the smallest step, the first value but zero, and a cell."""
+    factors: Floats
+    """For each hour, and then for each level."""
+    records: Floats
+
+
+class Setting(NamedTuple):
+    """A record's cells in `factors`. A column that has no days has the hour -1."""
+
+    hour: int
+    level: int
 
 
 def noise(width: int) -> Keyed:
     part = Keyed()
     part.declare(
         Noise,
-        scale=named(width, fields="records error slow_error grain"),
-        by_hour=floats(width, HOURS, fill=1.0),
-        hour_records=amounts(width, HOURS),
+        scale=named(width, fields="records error slow_error reference grain unit level"),
+        factors=floats(width, HOURS + _LEVELS, fill=1.0),
+        records=amounts(width, HOURS + _LEVELS),
     )
     return part
 
 
 @helper
-def floor_of(scale: Any, value: float) -> float:
-    """No noise is finer than a third of the smallest step that the values take."""
-    return float(max(scale.grain / 3, _ROUNDING * abs(value) + 1e-100))
+def floor_of(scale: Any, value: float, is_whole: bool, is_event: bool) -> float:
+    """A flicker of the smallest step that the values take is noise, unless it was due to come.
+
+    A whole number that has never moved may well move by one, but less so with each record.
+    """
+    grain = scale.grain or is_whole * min(_STILL_RECORDS / scale.records, 1.0)
+    return float(max(grain / (8 if is_event else 3), _ROUNDING * abs(value) + 1e-100))
 
 
 @helper
-def hour_factor(n: Noise, slot: int, column: int, hour: int) -> float:
-    return float(max(n.by_hour[slot, column, hour], _QUIETEST))
+def doubt_of(spread: float, step: float, records: float) -> float:
+    """By what factor a `spread` may be too small, if values wander over it in such steps."""
+    return 1 + _DOUBT * max((spread / step) ** 2 - 1, 0.0) / max(records, 1.0)
 
 
 @helper
-def learn_grain(scale: Any, change: float) -> None:
+def level_cell(n: Noise, slot: int, column: int, expected: float, learn: bool) -> int:
+    """A level that is new starts from the last one's noise. Those near zero are all one."""
+    scale: Any = n.scale[slot, column]
+    ratio = (abs(expected) + scale.reference) / scale.unit
+    cell = HOURS + bin_of(_LEVELS_AN_OCTAVE * math.log2(ratio) + 0.5, _LEVELS)
+    last = HOURS + bin_of(scale.level - HOURS, _LEVELS)
+    if learn and not n.records[slot, column, cell]:
+        n.factors[slot, column, cell] = n.factors[slot, column, last]
+    return cell if learn or n.records[slot, column, cell] else last
+
+
+@helper
+def _factor(n: Noise, slot: int, column: int, cell: int) -> float:
+    return float(max(n.factors[slot, column, cell], _QUIETEST)) if cell >= 0 else 1.0
+
+
+@helper
+def factor_of(n: Noise, slot: int, column: int, setting: Setting) -> float:
+    return _factor(n, slot, column, setting.hour) * _factor(n, slot, column, setting.level)
+
+
+@helper
+def learn_units(scale: Any, value: float, change: float) -> None:
+    scale.unit = scale.unit or abs(value)
     if change and not math.isnan(change):
         scale.grain = min(scale.grain, abs(change)) if scale.grain else abs(change)
 
 
 @helper
-def learn_hour(n: Noise, slot: int, column: int, hour: int, ratio: float, step: float) -> None:
-    """`ratio` is an error over the usual one. Where records are few, neighbours share them."""
-    factors, records = n.by_hour[slot, column], n.hour_records[slot, column]
-    ratio = min(ratio, 3 * max(factors[hour], 0.3))
-    memory = max(_DAYS_REMEMBERED * 3600 / step, _LEAST_MEMORY)
-    for shift in range(-1, 2):
-        near, weight = (hour + shift) % HOURS, min(step / 3600, 1.0) if shift else 1.0
-        records[near] += weight
-        factors[near] += (
-            weight / (min(records[near], memory) + _PRIOR_RECORDS) * (ratio - factors[near])
-        )
+def learn_reference(scale: Any, error: float, floor: float) -> None:
+    """It moves slowly, or the factors would chase it. A wild stretch counts as merely noisy."""
+    if scale.records <= _FEWEST_FOR_REFERENCE:
+        scale.reference = scale.error
+    change = (min(error, _MOST_REFERENCES * scale.reference) - scale.reference) / min(
+        scale.records, SLOW_MEMORY
+    )
+    scale.reference = max(scale.reference + change, floor / SIGMA)
+
+
+@helper
+def _learn_factor(
+    n: Noise, slot: int, column: int, cell: int, ratio: float, weight: float, memory: float
+) -> None:
+    factors, records = n.factors[slot, column], n.records[slot, column]
+    records[cell] += weight
+    rate = weight / (min(records[cell], memory) + _PRIOR_RECORDS)
+    factors[cell] += rate * (min(ratio, 3 * max(factors[cell], 0.3)) - factors[cell])
+
+
+@helper
+def learn_factors(
+    n: Noise, slot: int, column: int, setting: Setting, ratio: float, step: float
+) -> None:
+    """`ratio` is an error over the usual one. The hour learns what the level leaves."""
+    for_hour = ratio / _factor(n, slot, column, setting.level)
+    _learn_factor(n, slot, column, setting.level, ratio, 1.0, MEMORY)
+    n.scale[slot, column].level = setting.level
+    if setting.hour >= 0:
+        memory = max(_DAYS_REMEMBERED * 3600 / step, _LEAST_MEMORY)
+        for shift in range(-1, 2):
+            # Where records are few, neighbours share them.
+            weight = min(step / 3600, 1.0) if shift else 1.0
+            _learn_factor(n, slot, column, (setting.hour + shift) % HOURS, for_hour, weight, memory)

@@ -8,17 +8,35 @@ from typing import Any, NamedTuple
 
 from onad_cli.numerics.arrays import Array, Floats, Singles
 from onad_cli.numerics.jit import helper, routine
-from onad_cli.numerics.keyed import Keyed, amounts, named, singles
+from onad_cli.numerics.keyed import Keyed, amounts, indexes, named, singles
+from onad_cli.numerics.moments import LARGEST_SINGLE
+from onad_cli.numerics.seasons import bin_of
 from onad_cli.numerics.vectors import fill
 
 # Well above any rank in use: a peak that was pushed out is not there when older ones expire.
-_KEPT = 32
-_STRETCHES_REMEMBERED = 400
+_KEPT = 48
+_STRETCHES_REMEMBERED = 300
+_FIRST_MEMORY = 8.0
 _TYPICAL_MEMORY = 100.0
 # The usual peak over the typical one: at most this for normal noise, and never taken for more
 # than the second, since a statistic that is mostly zero has no typical peak.
 _NORMAL_RATIO, _LARGEST_RATIO = 1.45, 4.0
-_LARGEST = 1e30
+# No tail climbs threefold from the peak of one stretch in ten to the usual one: incidents do.
+_COMMON_SHARE, _GAP = 0.1, 3.0
+
+
+class Rule(NamedTuple):
+    """The usual peak is that of rank `least_rank`, plus `rank_share` of the stretches."""
+
+    length: float
+    least_rank: float
+    rank_share: float
+    tail: float
+    """From 0 to 1: how fully a heavy tail is taken to go on as it began."""
+    minds_gap: bool = False
+    """Whether peaks that stand far apart from the common ones are left out, while they are few."""
+    share_remembered: float = 1.0
+    """Of its life. The first peaks come from a poorer forecast."""
 
 
 class Peaks(NamedTuple):
@@ -30,22 +48,11 @@ class Peaks(NamedTuple):
     typical: Floats
     """The geometric mean of the peaks."""
     highest: Singles
-    ages: Singles
-    length: float
-    least_rank: float
-    rank_share: float
-    follows_tail: bool
+    ages: Array
+    rule: Rule
 
 
-def peaks(
-    groups: int,
-    statistics: int,
-    length: int,
-    least_rank: int,
-    rank_share: float,
-    follows_tail: bool = True,
-) -> Keyed:
-    """The usual peak is that of rank `least_rank`, plus this share of the stretches remembered."""
+def peaks(groups: int, statistics: int, rule: Rule) -> Keyed:
     part = Keyed()
     part.declare(
         Peaks,
@@ -53,12 +60,9 @@ def peaks(
         peak=amounts(groups, statistics),
         usual=amounts(groups, statistics),
         typical=amounts(groups, statistics),
-        follows_tail=follows_tail,
         highest=singles(groups, statistics, _KEPT),
-        ages=singles(groups, statistics, _KEPT),
-        length=float(length),
-        least_rank=float(least_rank),
-        rank_share=rank_share,
+        ages=indexes(groups, statistics, _KEPT, below=_STRETCHES_REMEMBERED),
+        rule=rule,
     )
     return part
 
@@ -66,42 +70,46 @@ def peaks(
 @helper
 def note(p: Peaks, slot: int, group: int, statistic: int, value: float) -> None:
     if value > p.peak[slot, group, statistic] and not p.stretch[slot, group].is_spent:
-        p.peak[slot, group, statistic] = min(value, _LARGEST)
+        p.peak[slot, group, statistic] = min(value, LARGEST_SINGLE)
 
 
 @routine
-def _rank(highest: Singles, ages: Singles, peak: float) -> None:
+def _rank(highest: Singles, ages: Array, peak: float, memory: float) -> None:
     """Drop the peaks that are too old, and put this one in its place, highest first."""
     kept = 0
     for at in range(_KEPT):
-        if ages[at] + 1 < _STRETCHES_REMEMBERED:
+        if ages[at] + 1 < memory:
             highest[kept], ages[kept] = highest[at], ages[at] + 1
             kept += 1
     for at in range(kept, _KEPT):
-        highest[at] = ages[at] = 0.0
+        highest[at], ages[at] = 0.0, 0
     at = _KEPT - 1
     if peak > highest[at]:
         while at and highest[at - 1] < peak:
             highest[at], ages[at], at = highest[at - 1], ages[at - 1], at - 1
-        highest[at], ages[at] = peak, 0.0
+        highest[at], ages[at] = peak, 0
 
 
 @routine
 def _end_stretch(p: Peaks, slot: int, group: int, ended: float) -> None:
+    remembered, rule = min(ended, _STRETCHES_REMEMBERED), p.rule
     # While there are few stretches, two thirds of them lie below the usual peak.
-    rank = min(p.least_rank + p.rank_share * min(ended, _STRETCHES_REMEMBERED), ended / 3 + 1)
-    place = int(rank) - 1 if 1 <= rank <= _KEPT else _KEPT - 1
+    rank = min(rule.least_rank + rule.rank_share * remembered, ended / 3 + 1)
+    memory = min(_FIRST_MEMORY + rule.share_remembered * ended, _STRETCHES_REMEMBERED)
+    place = bin_of(rank - 1, _KEPT)
+    common_place = max(bin_of(_COMMON_SHARE * remembered, _KEPT), place)
     for statistic in range(p.peak.shape[2]):
         highest = p.highest[slot, group, statistic]
         peak, typical = p.peak[slot, group, statistic], p.typical[slot, group, statistic]
-        _rank(highest, p.ages[slot, group, statistic], peak)
-        usual = float(highest[place])
-        if usual > 0 and p.follows_tail:
+        _rank(highest, p.ages[slot, group, statistic], peak, memory)
+        usual, common = float(highest[place]), float(highest[common_place])
+        if rule.minds_gap and usual > _GAP * common > 0:
+            usual = common * _NORMAL_RATIO
+        elif usual > 0:
             peak = min(max(peak, usual / _LARGEST_RATIO), usual)
             typical = typical or peak
             typical *= (peak / typical) ** (1 / min(ended, _TYPICAL_MEMORY))
-            # A heavy tail climbs as steeply past the usual peak as it did up to it.
-            usual *= max(min(usual / typical, _LARGEST_RATIO) / _NORMAL_RATIO, 1.0)
+            usual *= max(min(usual / typical, _LARGEST_RATIO) / _NORMAL_RATIO, 1.0) ** rule.tail
         p.usual[slot, group, statistic], p.peak[slot, group, statistic] = usual, 0.0
         p.typical[slot, group, statistic] = typical
 
@@ -121,6 +129,6 @@ def count_record(p: Peaks, slot: int, group: int, in_incident: bool) -> None:
     stretch: Any = p.stretch[slot, group]
     stretch.is_spent *= in_incident
     stretch.records += not stretch.is_spent
-    if stretch.records >= p.length:
+    if stretch.records >= p.rule.length:
         stretch.records, stretch.ended, stretch.is_spent = 0.0, stretch.ended + 1, in_incident
         _end_stretch(p, slot, group, stretch.ended)

@@ -3,52 +3,62 @@
 This covers what a cycle cannot: a job that starts a little late, or is shorter than a bin.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from onad_cli.numerics.arrays import Array, Singles
+from onad_cli.numerics.arrays import Array
 from onad_cli.numerics.jit import helper, routine
-from onad_cli.numerics.keyed import Keyed, named, singles
+from onad_cli.numerics.keyed import Keyed, PerKey, named
 from onad_cli.numerics.seasons import bin_of
 
 _HALF_HOUR = 1800.0
 _DAYS, _WEEKS = 7, 3
 # Twice can be chance among seven days, where incidents are common; among three weeks it is not.
-_DAYS_NEEDED, _WEEKS_NEEDED = 3, 2
+_DAYS_NEEDED, _WEEKS_NEEDED = 4, 2
 # "Like it" is at most a little larger, and not far smaller: an old disaster excuses no blip.
 _LARGER, _SMALLER = 1.3, 2.5
-_LARGEST = 1e30
+# Sizes are kept as their logarithms, in two bytes.
+_CODES_AN_OCTAVE, _CODE_OF_ONE = 32, 1 << 15
 
 
 class Schedule(NamedTuple):
-    daily: Singles
+    daily: Array
     """The largest surprise upwards and downwards, by half hour, today and on earlier days."""
-    weekly: Singles
+    weekly: Array
     now: Array
 
 
 def schedule(width: int) -> Keyed:
     part = Keyed()
-    daily, weekly = singles(width, 2, 48, _DAYS + 1), singles(width, 2, 168, _WEEKS + 1)
+    daily, weekly = (
+        PerKey((width, 2, *shape), np.uint16, 0) for shape in ((48, _DAYS + 1), (168, _WEEKS + 1))
+    )
     part.declare(Schedule, daily=daily, weekly=weekly, now=named(width, fields="half_hour"))
     return part
 
 
 @helper
-def _cell(table: Singles, number: float) -> tuple[int, int]:
+def _code(size: float) -> int:
+    code = _CODE_OF_ONE + _CODES_AN_OCTAVE * math.log2(size) if size > 0 else 0.0
+    return int(min(max(code, 0.0), 2 * _CODE_OF_ONE - 1))
+
+
+@helper
+def _cell(table: Array, number: float) -> tuple[int, int]:
     return bin_of(number, table.shape[1]), bin_of(number // table.shape[1], table.shape[2])
 
 
 @routine
-def _times_seen(table: Singles, side: int, number: float, size: float) -> int:
-    count = 0
+def _times_seen(table: Array, side: int, number: float, size: float) -> int:
+    count, least, most = 0, _code(size / _LARGER), _code(size * _SMALLER)
     for turns in range(1, table.shape[2]):
-        largest = 0.0
+        largest = 0
         for shift in range(-1, 2):
             place, turn = _cell(table, number + shift - turns * table.shape[1])
             largest = max(largest, table[side, place, turn])
-        count += largest / _SMALLER < size < largest * _LARGER
+        count += least < largest < most
     return count
 
 
@@ -62,12 +72,12 @@ def is_scheduled(s: Schedule, slot: int, column: int, time: float, error: float)
 
 
 @helper
-def _note(table: Singles, number: float, is_new: bool, error: float) -> None:
+def _note(table: Array, number: float, is_new: bool, error: float) -> None:
     place, turn = _cell(table, number)
     if is_new:
-        table[0, place, turn] = table[1, place, turn] = 0.0
+        table[0, place, turn] = table[1, place, turn] = 0
     side = int(error < 0)
-    table[side, place, turn] = max(table[side, place, turn], min(abs(error), _LARGEST))
+    table[side, place, turn] = max(table[side, place, turn], _code(abs(error)))
 
 
 @helper

@@ -6,57 +6,104 @@ People rank incidents by this more than by how unlikely they are.
 import math
 from typing import Any, NamedTuple
 
-from onad_cli.numerics.arrays import Array
 from onad_cli.numerics.jit import helper
-from onad_cli.numerics.keyed import Keyed, named
-from onad_cli.numerics.moments import softened
+from onad_cli.numerics.keyed import PerKey, named
+from onad_cli.numerics.moments import clipped, softened
 
-_MEMORY = 10_000.0
-# A few days of records by the minute: long enough for an incident to stand out to its end.
-_SHIFT_MEMORY = 3000.0
-# One absurd value must not make all later ones look small.
-_MOST_SPREADS = 50.0
-_KNEE = 30.0
+# Three weeks of records by the minute.
+MEMORY = 30_000.0
+# One wild incident must not make all later ones look small, nor one column drown the rest.
+_MOST_SPREADS = _KNEE = 15.0
+# An end of the usual range steps out by this many spreads, and back in a hundred records.
+_RANGE_STEP, _RANGE_RETURN = 0.05, 0.01
+_YOUNG_RANGE_STEPS = 5.0
+# The weights of four distances: from the mean, the cycle, the forecast and the usual range.
+_FOR_SCORE, _FOR_SUDDEN, _FOR_LASTING = (
+    (1.0, 1.0, 1.0, 2.0),
+    (0.0, 2.0, 2.0, 1.0),
+    (5.0, 5.0, 1.0, 1.0),
+)
+Distances = tuple[float, float, float, float]
 
 
 class Size(NamedTuple):
-    usual: Array
+    score: float
+    sudden: float
+    lasting: float
 
 
-def size(width: int) -> Keyed:
-    part = Keyed()
-    part.declare(Size, usual=named(width, fields="mean shift from_mean from_shape from_level"))
-    return part
+class Deviations(NamedTuple):
+    value: float
+    from_shape: float
+    """From the cycle at its long-run level."""
+    is_foretold: bool
+    """Whether that cycle is in use. What it expects is then no distance from anything."""
+    error: float
+    floor: float
+
+
+def sizes(width: int) -> PerKey:
+    """The long-run mean, the usual range, and the mean squares of three deviations."""
+    return named(width, fields="mean low high from_mean from_shape error")
 
 
 @helper
-def _in_spreads(deviation: float, square: float, floor: float) -> float:
-    return abs(deviation) / max(math.sqrt(square), floor)
+def begin_size(usual: Any, value: float) -> None:
+    usual.mean = usual.low = usual.high = value
+    usual.from_mean = usual.from_shape = usual.error = 0.0
 
 
 @helper
-def size_of(usual: Any, value: float, shape: float, error: float, floor: float) -> float:
-    """The mean of three: from the long-run mean, from the cycle, and from the recent level."""
-    total = _in_spreads(value - usual.mean, usual.from_mean, floor)
-    total += _in_spreads(value - shape - usual.shift, usual.from_shape, floor)
-    return softened((total + _in_spreads(error, usual.from_level, floor)) / 3, _KNEE)
+def _spread(square: float, floor: float) -> float:
+    return max(math.sqrt(square), floor)
+
+
+@helper
+def _distances(usual: Any, d: Deviations, most: float) -> Distances:
+    outside, error = (
+        max(d.value - usual.high, usual.low - d.value, 0.0),
+        _spread(usual.error, d.floor),
+    )
+    return (
+        min(abs(d.value - usual.mean), most) / _spread(usual.from_mean, d.floor),
+        min(abs(d.from_shape), most) / _spread(usual.from_shape, d.floor),
+        abs(d.error) / error,
+        min(outside, most) / error,
+    )
+
+
+@helper
+def _mean(distances: Distances, weights: Distances) -> float:
+    total = 0.0
+    for at in range(len(weights)):
+        total += weights[at] * distances[at]
+    return softened(total / sum(weights), _KNEE)
+
+
+@helper
+def size_of(usual: Any, d: Deviations, slow_error: float) -> Size:
+    """What the slow forecast has accepted raises no alarm, though it may still rank high."""
+    news = _distances(usual, d, abs(slow_error))
+    ranked = _distances(usual, d, abs(d.from_shape) if d.is_foretold else math.inf)
+    return Size(_mean(ranked, _FOR_SCORE), _mean(news, _FOR_SUDDEN), _mean(news, _FOR_LASTING))
 
 
 @helper
 def _limited(deviation: float, square: float, floor: float) -> float:
-    most = _MOST_SPREADS * max(math.sqrt(square), floor) if square else math.inf
-    return min(max(deviation, -most), most)
+    return clipped(deviation, _MOST_SPREADS * _spread(square, floor)) if square else deviation
 
 
 @helper
-def learn_size(
-    usual: Any, value: float, shape: float, error: float, floor: float, age: float, shape_age: float
-) -> None:
-    rate = 1 / min(age, _MEMORY)
-    from_mean = _limited(value - usual.mean, usual.from_mean, floor)
-    from_shape = _limited(value - shape - usual.shift, usual.from_shape, floor)
+def learn_size(usual: Any, d: Deviations, age: float) -> float:
+    """Returns as much of `from_shape` as may be learned."""
+    rate = 1 / min(age, MEMORY)
+    from_mean = _limited(d.value - usual.mean, usual.from_mean, d.floor)
+    from_shape = _limited(d.from_shape, usual.from_shape, d.floor)
+    step = math.sqrt(usual.from_mean) * max(_RANGE_STEP, _YOUNG_RANGE_STEPS / age)
+    usual.high += min(max(d.value - usual.high, 0.0), step) - _RANGE_RETURN * step
+    usual.low -= min(max(usual.low - d.value, 0.0), step) - _RANGE_RETURN * step
     usual.mean += rate * from_mean
-    usual.shift += from_shape / min(shape_age, _SHIFT_MEMORY)
     usual.from_mean += rate * (from_mean**2 - usual.from_mean)
     usual.from_shape += rate * (from_shape**2 - usual.from_shape)
-    usual.from_level += rate * (_limited(error, usual.from_level, floor) ** 2 - usual.from_level)
+    usual.error += rate * (_limited(d.error, usual.error, d.floor) ** 2 - usual.error)
+    return from_shape

@@ -1,98 +1,173 @@
-"""A record's columns together, against how odd and how large this key's records often get."""
+"""A record's columns together, against how odd and how large this key's records often get.
 
+Any of three things raises an alarm: oddness, a sudden size, or a size that lasts.
+"""
+
+import math
 from typing import Any, NamedTuple
 
-from onad_cli.forecasting.peaks import Peaks, count_record, note, peaks
-from onad_cli.numerics.arrays import Array
-from onad_cli.numerics.jit import helper
+from onad_cli.forecasting.peaks import Peaks, Rule, count_record, note, peaks
+from onad_cli.numerics.arrays import Array, Flags, Floats, Ints
+from onad_cli.numerics.jit import helper, kernel
 from onad_cli.numerics.keyed import Keyed, named
 
-# A bar lies this many times above the usual peak: the less a statistic scatters, the closer.
-_ODDNESS_MARGIN, _SIZE_MARGIN, _LASTING_MARGIN = 1.4, 1.6, 1.3
-# No usual peak is taken to lie lower, or a key that never moved would alert for anything.
-_LEAST_ODDNESS, _LEAST_SIZE, _LEAST_LASTING = 1.1, 2.0, 1.5
-# A new key's least sizes are those of normal noise; after five stretches, half of that is left.
-_YOUNG_SIZE, _YOUNG_LASTING, _YOUNG_STRETCHES = 1.2, 1.0, 5.0
-# A peak counts for at most this many usual ones, so that incidents raise the bar only in steps.
-_MOST_ODDNESS, _MOST_SIZE = 2.0, 3.0
-# The mean size of about a dozen records, of which it takes three or more to pass the bar.
-_LASTING_RATE, _MOST_LASTING = 0.15, 3.0
-# The score keeps the mean size of the last few records, doubled, since incidents last.
-_CARRY_RATE, _CARRY_WEIGHT, _MOST_CARRIED = 0.25, 2.0, 10.0
+
+class Test(NamedTuple):
+    margin: float
+    """Its bar over the usual peak: the less a statistic scatters, the closer."""
+    least: float
+    """No usual peak is taken to lie lower, or a key that never moved would alert for anything."""
+    least_when_new: float
+
+
+_ODDNESS = Test(1.4, 1.15, 1.3)
+_SUDDEN = Test(2.1, 1.5, 3.0)
+_LASTING = Test(1.4, 1.0, 3.5)
+# Sizes are judged by a rank that incidents seldom reach, and means have less of a tail.
+_RULES = {
+    "oddness": Rule(length=50.0, least_rank=4.0, rank_share=0.02, tail=1.0, share_remembered=0.7),
+    "sudden": Rule(length=25.0, least_rank=5.0, rank_share=0.05, tail=0.75),
+    "lasting": Rule(length=50.0, least_rank=7.0, rank_share=0.04, tail=0.5),
+}
+# At this age, the least peaks are halfway down.
+_YOUTH = 125.0
+# A size is measured in root mean squares, which have taken in most of a heavy tail already.
+_CAUTION_FOR_SIZE = 0.25
+# The peak of a root sum of squares grows a little more slowly than its mean does.
+_GROWTH_WITH_WIDTH = 0.4
+# A lasting size is the mean of about 20 records, of which it takes several to pass the bar.
+_LASTING_RATE, _MOST_LASTING = 0.1, 3.0
+# Oddness raises its bar only in steps, and not at all in an incident that three sizes confirm.
+_MOST_ODDNESS, _SIZES_TO_CONFIRM = 2.0, 3
 _RECORDS_TO_CALM = 3
+# Evidence that piles up makes an incident surer, and no worse. Only a sudden size goes further.
+_MOST_BARS = 3.0
+# Large sizes are softened, and this undoes enough of it for five times worse to alert again.
+_STEEPER = 1.3
+# Incidents last, so the score keeps its means over about 7 records, doubled, and 40, halved.
+_NEAR_RATE, _FAR_RATE, _MOST_CARRIED = 0.25, 0.05, 40.0
 
 
 class Verdicts(NamedTuple):
     oddness: Peaks
-    size: Peaks
+    sudden: Peaks
     lasting: Peaks
+    learned: Array
     recent: Array
 
 
-class Bars(NamedTuple):
+class Measures(NamedTuple):
     oddness: float
-    size: float
+    sudden: float
     lasting: float
 
 
-class Totals(NamedTuple):
-    """Root sums of squares over the columns. Only `whole_size` has those that came on schedule."""
-
-    oddness: float
-    size: float
-    whole_size: float
-
-
 class Verdict(NamedTuple):
-    score: float
-    sudden: float
-    """In bars, as is `evidence`, which also hears a size that lasts."""
-    evidence: float
+    """For each row. The last two are in bars."""
+
+    score: Floats
+    at_once: Floats
+    evidence: Floats
+    """It also hears a size that lasts."""
+    blame: Floats
 
 
 def verdicts() -> Keyed:
     part = Keyed()
-    parts = {
-        "oddness": peaks(1, 1, length=50, least_rank=3, rank_share=0.01),
-        "size": peaks(1, 1, length=25, least_rank=4, rank_share=0.04),
-        # Means have no heavy tail: what climbs steeply here are incidents.
-        "lasting": peaks(1, 1, length=50, least_rank=3, rank_share=0.04, follows_tail=False),
-    }
     part.declare(
         Verdicts,
-        recent=named(fields="carried lasting alarm", history=True),
-        **{name: part.adopt(name, each) for name, each in parts.items()},
+        learned=named(fields="records oddness confirmations"),
+        recent=named(fields="near far lasting alarm", history=True),
+        **{name: part.adopt(name, peaks(1, 1, rule)) for name, rule in _RULES.items()},
     )
     return part
 
 
 @helper
-def bars_of(v: Verdicts, slot: int, width: int) -> Bars:
-    youth = _YOUNG_STRETCHES / (_YOUNG_STRETCHES + v.size.stretch[slot, 0].ended)
-    least_size = (_LEAST_SIZE + youth * _YOUNG_SIZE) * width**0.25
-    least_lasting = (_LEAST_LASTING + youth * _YOUNG_LASTING) * width**0.25
-    return Bars(
-        _ODDNESS_MARGIN * max(v.oddness.usual[slot, 0, 0], _LEAST_ODDNESS),
-        _SIZE_MARGIN * max(v.size.usual[slot, 0, 0], least_size),
-        _LASTING_MARGIN * max(v.lasting.usual[slot, 0, 0], least_lasting),
-    )
+def _usual(p: Peaks, slot: int, test: Test, youth: float, growth: float) -> float:
+    least = test.least + youth * (test.least_when_new - test.least)
+    return float(max(p.usual[slot, 0, 0], least * growth))
 
 
 @helper
-def decide(v: Verdicts, slot: int, bars: Bars, t: Totals, learn: bool) -> Verdict:
-    recent: Any = v.recent[slot]
-    most_lasting = _MOST_LASTING * bars.lasting / _LASTING_MARGIN
-    recent.lasting += _LASTING_RATE * (min(t.size, most_lasting) - recent.lasting)
-    recent.carried += _CARRY_RATE * (min(t.whole_size, _MOST_CARRIED * bars.size) - recent.carried)
-    sudden = max(t.oddness / bars.oddness, t.size / bars.size)
-    # A record that is back to normal is no anomaly, whatever came before it.
-    evidence = max(sudden, min(recent.lasting, t.size) / bars.lasting)
-    recent.alarm = _RECORDS_TO_CALM + 1 if evidence > 1 else max(recent.alarm - 1, 0.0)
-    if learn:
-        note(v.oddness, slot, 0, 0, min(t.oddness, _MOST_ODDNESS * bars.oddness / _ODDNESS_MARGIN))
-        note(v.size, slot, 0, 0, min(t.whole_size, _MOST_SIZE * bars.size / _SIZE_MARGIN))
-        note(v.lasting, slot, 0, 0, recent.lasting)
-        count_record(v.oddness, slot, 0, recent.alarm > 0)
-        count_record(v.size, slot, 0, recent.alarm > 0)
-        count_record(v.lasting, slot, 0, recent.alarm > 0)
-    return Verdict(max(t.whole_size, _CARRY_WEIGHT * recent.carried), sudden, evidence)
+def _score(recent: Any, size: float, most: float) -> float:
+    recent.near += _NEAR_RATE * (min(size, most) - recent.near)
+    recent.far += _FAR_RATE * (min(size, most) - recent.far)
+    return float(max(size, 2 * recent.near) + recent.far / 2)
+
+
+@helper
+def _learn(v: Verdicts, slot: int, oddness: float, sudden: float, is_large: bool) -> None:
+    learned: Any = v.learned[slot]
+    in_incident = v.recent[slot].alarm > 0
+    learned.records += 1
+    learned.oddness = max(learned.oddness, oddness)
+    learned.confirmations += is_large
+    if not in_incident:
+        note(v.oddness, slot, 0, 0, learned.oddness * (learned.confirmations < _SIZES_TO_CONFIRM))
+        count_record(v.oddness, slot, 0, False)
+        learned.oddness = learned.confirmations = 0.0
+    note(v.sudden, slot, 0, 0, sudden)
+    note(v.lasting, slot, 0, 0, v.recent[slot].lasting)
+    count_record(v.sudden, slot, 0, in_incident)
+    count_record(v.lasting, slot, 0, in_incident)
+
+
+@helper
+def _totals(findings: Array) -> tuple[float, Measures]:
+    """Root sums of squares; for oddness of eighth powers, so that one odd column is not diluted."""
+    score, oddness, sudden, lasting = math.nan, 0.0, 0.0, 0.0
+    for found in findings:
+        if not math.isnan(found.score):
+            score = found.score**2 + (score if score > 0 else 0.0)
+            oddness, sudden = oddness + found.oddness**8, sudden + found.sudden**2
+            lasting += found.lasting**2
+    roots = Measures(oddness**0.125, math.sqrt(sudden), math.sqrt(lasting))
+    return math.sqrt(score), roots
+
+
+@helper
+def _caution(findings: Array) -> float:
+    """That of the oddest column."""
+    oddest = 0
+    for column in range(1, len(findings)):
+        oddest = column if findings[column].oddness > findings[oddest].oddness else oddest
+    return float(findings[oddest].caution)
+
+
+@kernel
+def decide(v: Verdicts, slots: Ints, learn: Flags, findings: Array, out: Verdict) -> None:
+    growth = findings.shape[1] ** _GROWTH_WITH_WIDTH
+    for row, slot in enumerate(slots):
+        recent: Any = v.recent[slot]
+        youth = _YOUTH / (_YOUTH + v.learned[slot].records)
+        usual = Measures(
+            _usual(v.oddness, slot, _ODDNESS, youth, 1.0),
+            _usual(v.sudden, slot, _SUDDEN, youth, growth),
+            _usual(v.lasting, slot, _LASTING, youth, growth),
+        )
+        caution = _caution(findings[row])
+        bars = Measures(
+            _ODDNESS.margin * usual.oddness * caution,
+            _SUDDEN.margin * usual.sudden * caution**_CAUTION_FOR_SIZE,
+            _LASTING.margin * usual.lasting,
+        )
+        for column, found in enumerate(findings[row]):
+            size = max(found.sudden / bars.sudden, found.lasting / bars.lasting)
+            out.blame[row, column] = max(found.oddness / bars.oddness, size) ** 4
+        size, total = _totals(findings[row])
+        out.score[row] = out.at_once[row] = out.evidence[row] = size
+        if math.isnan(size):
+            continue
+        out.score[row] = _score(recent, size, _MOST_CARRIED * math.sqrt(growth))
+        counted = min(total.lasting, _MOST_LASTING * usual.lasting)
+        recent.lasting += _LASTING_RATE * (counted - recent.lasting)
+        # A record that is back to normal is no anomaly, whatever came before it.
+        lasting = min(recent.lasting, total.lasting) / bars.lasting
+        sudden = total.sudden / bars.sudden
+        out.at_once[row] = max(min(total.oddness / bars.oddness, _MOST_BARS), sudden**_STEEPER)
+        out.evidence[row] = max(out.at_once[row], lasting)
+        recent.alarm = _RECORDS_TO_CALM + 1 if out.evidence[row] > 1 else max(recent.alarm - 1, 0.0)
+        if learn[row]:
+            oddness = min(total.oddness, _MOST_ODDNESS * usual.oddness)
+            _learn(v, slot, oddness, total.sudden, max(sudden, lasting) > 1)

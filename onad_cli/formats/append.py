@@ -55,6 +55,7 @@ def _append(
     pieces: Bytes,
     edges: Ints,
     tails: Ints,
+    extra: tuple[Bytes, Ints, Ints],
     is_json: bool,
     out: Bytes,
 ) -> int:
@@ -80,6 +81,8 @@ def _append(
                 at, first = at + length, first + length + 1
             skip = 0
         at = _copy(pieces[edges[tails[row]] : edges[tails[row] + 1]], out, at)
+        if len(extra[1]):
+            at = _copy(extra[0][extra[1][row] : extra[2][row]], out, at)
         at = _copy(cuts.data[cuts.cut[row] : cuts.stop[row]], out, at)
         if out[at - 1] != _NEWLINE and out[at - 1] != pieces[edges[LINE_END + 1] - 1]:
             at -= out[at - 1] == _RETURN
@@ -88,9 +91,18 @@ def _append(
 
 
 def append_fields(
-    cuts: Cuts, score: Floats, p: Floats, layout: Layout, usual: bytes, special: dict[int, bytes]
+    cuts: Cuts,
+    score: Floats,
+    p: Floats,
+    layout: Layout,
+    usual: bytes,
+    special: dict[int, bytes],
+    extra: Text,
 ) -> memoryview:
-    """Each record with its score, its p, and the `usual` tail or, by row, a `special` one."""
+    """Each record with its score, its p, and the `usual` tail or, by row, a `special` one.
+
+    Then comes its `extra` text, unless there is none at all.
+    """
     rows = len(score)
     pairs = np.empty(2 * rows)
     pairs[::2], pairs[1::2] = score, p
@@ -101,6 +113,8 @@ def append_fields(
     if special:
         tails[list(special)] = FIRST_TAIL + 1 + np.arange(len(special))
     size = int(cuts.stop[-1] - cuts.start[0]) + len(numbers) + len(pieces.data)
+    size += int((extra.end - extra.start).sum())
     out = np.empty(size + rows * sum(map(len, fixed)), np.uint8)
     edges = np.append(0, pieces.end)
-    return out.data[: _append(cuts, numbers, pieces.data, edges, tails, layout.is_json, out)]
+    spans = (extra.data, extra.start, extra.end)
+    return out.data[: _append(cuts, numbers, pieces.data, edges, tails, spans, layout.is_json, out)]

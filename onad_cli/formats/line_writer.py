@@ -3,17 +3,22 @@
 import numpy as np
 
 from onad_cli.core.results import Reason, Results
+from onad_cli.core.text import Text
 from onad_cli.formats.append import Cuts, Layout, append_fields
 from onad_cli.formats.writer import Writer
 from onad_cli.numerics.arrays import Ints
 
 BOOLEANS = (b"false", b"true")
+_NO_BAND = Text.empty(0)
 
 
 class LineWriter(Writer):
     layout: Layout
 
     def tail(self, anomaly: bool, alert: bool, why: list[Reason] | None, drift: bool) -> bytes:
+        raise NotImplementedError
+
+    def band(self, results: Results, rows: Ints) -> Text:
         raise NotImplementedError
 
     def appended(self, cuts: Cuts, results: Results, rows: Ints) -> memoryview:
@@ -29,6 +34,7 @@ class LineWriter(Writer):
                 )
             }
         usual = self.tail(False, False, None, False)
+        band = _NO_BAND if self.style.band_fields is None else self.band(results, rows)
         return append_fields(
-            cuts, results.score[rows], results.p[rows], self.layout, usual, special
+            cuts, results.score[rows], results.p[rows], self.layout, usual, special, band
         )

@@ -77,7 +77,7 @@ def _place(
         copy(data[start[row] : end[row]], out[position + quotes :])
 
 
-def _join(cells: Sequence[tuple[bytes, Text, Flags]], rows: int) -> Text:
+def join_cells(cells: Sequence[tuple[bytes, Text, Flags]], rows: int) -> Text:
     """Each row: for each column its lead, then its cell, in quotes where so flagged."""
     lengths = np.zeros(rows, np.int64)
     for lead, text, quoted in cells:
@@ -109,7 +109,7 @@ def csv_rows(columns: Sequence[Text], rows: int, separator: str, guard: bool) ->
         odd = inspect(text, b'"\r\n' + mark, b"=+-@\t " * guard)[1]
         text = _rewritten(text, odd, lambda cell: csv_cell(cell, separator, guard).encode())
         cells.append((mark * (position > 0), text, np.zeros(rows, np.bool_)))
-    return _join(cells, rows)
+    return join_cells(cells, rows)
 
 
 def json_cells(text: Text, is_null: Flags, literals: bool) -> tuple[Text, Flags]:
@@ -128,4 +128,4 @@ def json_rows(names: Sequence[str], columns: Sequence[tuple[Text, Flags]], rows:
     leads = [b"%b%b:" % (b"," if at else b"{", orjson.dumps(name)) for at, name in enumerate(names)]
     cells = [(lead, *column) for lead, column in zip(leads, columns, strict=True)]
     closing = (b"}" if names else b"{}", Text.empty(rows), np.zeros(rows, np.bool_))
-    return _join([*cells, closing], rows)
+    return join_cells([*cells, closing], rows)

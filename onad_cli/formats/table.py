@@ -21,6 +21,16 @@ def _number(value: float, digits: int) -> str:
     return f"{value:.{digits}g}" if value == value else "-"
 
 
+def _band_text(results: Results, row: int) -> str:
+    bands = [] if results.band is None else results.band[row].tolist()
+    ranges = [
+        f"{printable(name)} {low:.10g} to {high:.10g}"
+        for name, (_, low, high) in zip(results.band_fields, bands, strict=True)
+        if low == low
+    ]
+    return f"[normal: {', '.join(ranges)}]" if ranges else ""
+
+
 class TableWriter(Writer):
     def __init__(self, style: Style, first: Records) -> None:
         super().__init__(style, first)
@@ -77,5 +87,6 @@ class TableWriter(Writer):
             cells = [column[place] for column in columns]
             cells += [_number(results.score[row], 4), _number(results.p[row], 2), mark]
             colour = _RED if is_alert else _YELLOW if mark else None
-            lines.append(self._line([*cells, why_text(reasons or [])], colour))
+            notes = (why_text(reasons or []), _band_text(results, row))
+            lines.append(self._line([*cells, "  ".join(filter(None, notes))], colour))
         return ["".join(lines).encode()]

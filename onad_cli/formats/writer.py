@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from onad_cli.core.errors import printable
-from onad_cli.core.results import MOST_REASONS, Reason, Results
+from onad_cli.core.results import BAND_PARTS, MOST_REASONS, Reason, Results
 from onad_cli.formats.records import Records
-from onad_cli.numerics.arrays import Ints
+from onad_cli.numerics.arrays import Floats, Ints
 
 FIELDS = ("score", "p", "anomaly", "alert", "why")
 Chunk = bytes | memoryview
@@ -20,10 +20,22 @@ class Style:
     """The start of the file that is being appended to."""
     notify: Callable[[str], None] = lambda message: None
     is_terminal: bool = False
+    band_fields: tuple[str, ...] | None = None
+    """Those that get a band, where a header must name them; None if no band is asked for."""
 
     @property
     def names(self) -> list[str]:
         return [self.prefix + name for name in (*FIELDS, *["drift"] * self.has_drift)]
+
+    @property
+    def band_names(self) -> list[str]:
+        """Of flat formats."""
+        fields = self.band_fields or ()
+        return [f"{self.prefix}{part}.{name}" for name in fields for part in BAND_PARTS]
+
+    def band_columns(self, results: Results, rows: Ints) -> Floats:
+        """A row for each of the `band_names`."""
+        return results.band_of(self.band_fields or (), rows).reshape(len(rows), -1).T
 
 
 def why_text(reasons: list[Reason]) -> str:
@@ -78,4 +90,6 @@ class Writer:
         if fields == self._checked:
             return None
         self._checked, ours = fields, set(self.style.names)
+        if self.style.band_fields is not None:
+            ours |= {self.style.prefix + name for name in ("band", *BAND_PARTS)}
         return next((n for n in fields if n in ours or n.partition(".")[0] in ours), None)

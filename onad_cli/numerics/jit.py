@@ -50,9 +50,13 @@ class Kernel:
                 import numba
 
                 from onad_cli.numerics.kernel_cache import KernelCache
+                from onad_cli.numerics.linking import LinkOnly
 
+                options: dict[str, Any] = dict(self.options)
+                if self.options.get("no_cpython_wrapper"):
+                    options["pipeline_class"] = LinkOnly
                 dispatcher = numba.njit(
-                    _nrt=False, error_model="numpy", no_cfunc_wrapper=True, **self.options
+                    _nrt=False, error_model="numpy", no_cfunc_wrapper=True, **options
                 )(self.function)
                 if self.options.get("nogil"):
                     name = f"{self.function.__module__}.{self.function.__qualname__}"

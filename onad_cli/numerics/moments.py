@@ -11,6 +11,8 @@ from onad_cli.numerics.keyed import PerKey, amounts, floats
 
 TOLERANCE = 1e-8
 LARGEST = 1e300
+LARGEST_SINGLE = 1e30
+"""For what is kept in single precision."""
 _ROUNDING = 4e-15
 _RELATIVE_FLOOR = 1e-12
 
@@ -85,6 +87,11 @@ def deviation(variance: float, centre: float) -> float:
 def finite(value: float) -> float:
     """Hold an overflow at the largest value that stages pass on. NaN stays NaN."""
     return math.copysign(LARGEST, value) if abs(value) > LARGEST else value
+
+
+@helper
+def clipped(value: float, most: float) -> float:
+    return min(max(value, -most), most)
 
 
 @helper

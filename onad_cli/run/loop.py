@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from onad_cli.core.errors import Notify
 from onad_cli.core.results import Results
+from onad_cli.core.wanted import SCORES, Wanted
 from onad_cli.fields.decoder import Decoded
 from onad_cli.formats.records import Records
 from onad_cli.run.events import Block, Consumer, End, Event, Scored, Tick
@@ -16,7 +17,7 @@ from onad_cli.steps.step import Step, Steps
 class Loop:
     """Events in; scored records out to each consumer in turn.
 
-    With `features`, the transformed columns take the place of scores.
+    If features are `wanted`, the transformed columns take the place of scores.
     """
 
     def __init__(
@@ -26,16 +27,16 @@ class Loop:
         consumers: Sequence[Consumer],
         *,
         frozen: bool = False,
-        features: bool = False,
+        wanted: Wanted = SCORES,
         steps: Sequence[Step] = (),
     ) -> None:
         if frozen:
             model.require_trained()
         self._model, self._notify, self._consumers = model, notify, consumers
-        self._features = features
+        self._features = wanted.features
         self._steps = Steps(steps) if steps else None
-        self._resolver = Resolver(model, notify, features)
-        self._scorer = BlockScorer(model, notify, frozen, features) if model.pipeline else None
+        self._resolver = Resolver(model, notify, wanted)
+        self._scorer = BlockScorer(model, notify, frozen, wanted) if model.pipeline else None
         self._waiting: list[Records] = []
         """First records that cannot go out until the config is resolved: features have names."""
         self._passed_on = 0

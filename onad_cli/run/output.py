@@ -9,6 +9,8 @@ from functools import partial
 from typing import Self
 
 from onad_cli.core.errors import Notify, UsageError
+from onad_cli.core.wanted import SCORES, Wanted
+from onad_cli.fields.resolve import likely_numbers
 from onad_cli.files.sink import Appender, Sink
 from onad_cli.formats.records import Records
 from onad_cli.formats.registry import Format
@@ -27,6 +29,7 @@ class OutputOptions:
     prefix: str = "onad_"
     lone_header: bool = True
     """Whether a header goes out for an input that has no record."""
+    wanted: Wanted = SCORES
 
 
 class Output(Consumer):
@@ -65,6 +68,10 @@ class Output(Consumer):
         earlier, encoding = self.sink.first_bytes(), self.model.config.input.encoding
         has_drift = bool(self.model.config.drift)
         style = Style(self.options.prefix, has_drift, earlier, self._notify, self.sink.is_terminal)
+        if self.options.wanted.band:
+            pipeline, settings = self.model.pipeline, self.model.config.input
+            fields = pipeline.numbers if pipeline else likely_numbers(settings, first)
+            style = replace(style, band_fields=fields)
         if encoding and format == first.format and format.sniffer:
             self._encoder = codecs.getincrementalencoder(encoding)("backslashreplace")
             style = replace(style, earlier=earlier.decode(encoding, "replace").encode())

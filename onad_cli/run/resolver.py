@@ -7,6 +7,7 @@ from onad_cli.config.load import Request
 from onad_cli.config.settings import Config, Input
 from onad_cli.core.errors import Notify
 from onad_cli.core.limits import WARM_UP
+from onad_cli.core.wanted import SCORES, Wanted
 from onad_cli.engine.pipeline import Pipeline
 from onad_cli.fields.census import Census
 from onad_cli.fields.resolve import resolve
@@ -34,8 +35,8 @@ def build_pipeline(model: Model, census: Census, scores: bool = True) -> Pipelin
 class Resolver:
     """The records are kept in the model, so a later run carries on from them."""
 
-    def __init__(self, model: Model, notify: Notify, features: bool = False) -> None:
-        self._model, self._notify, self._features = model, notify, features
+    def __init__(self, model: Model, notify: Notify, wanted: Wanted = SCORES) -> None:
+        self._model, self._notify, self._wanted = model, notify, wanted
         self._earlier = len(model.first_records)
         self._lines: list[int] = []
         self._latest: Records | None = None
@@ -75,11 +76,11 @@ class Resolver:
     def resolve(self, passed_on: int = 0) -> BlockScorer:
         """A scorer that has learned the records of earlier runs, and the first so many of this."""
         census, first = self.census()
-        pipeline = build_pipeline(self._model, census, not self._features)
+        pipeline = build_pipeline(self._model, census, not self._wanted.features)
         require_label(pipeline.config.input.label if pipeline.uses_label else None, census)
         for advice in pipeline.chain.advice():
             self._notify(advice)
-        scorer = BlockScorer(self._model, self._notify, False, self._features, is_new=True)
+        scorer = BlockScorer(self._model, self._notify, False, self._wanted, is_new=True)
         scorer.watch.is_first_run = not self._earlier
         scorer.learn(first.split(self._earlier + passed_on)[0])
         return scorer
@@ -91,7 +92,7 @@ class Resolver:
             census, first = self.census()
             trial = Model(self._model.config, self._model.request)
             build_pipeline(trial, census)
-            scorer = BlockScorer(trial, self._notify, False, False, is_new=True)
+            scorer = BlockScorer(trial, self._notify, False, SCORES, is_new=True)
             scorer.watch.check(first, scorer.decode(first))
             scorer.watch.finish()
 

@@ -7,6 +7,7 @@ import numpy as np
 from onad_cli.core.batch import Batch
 from onad_cli.core.errors import Notify
 from onad_cli.core.results import Results
+from onad_cli.core.wanted import Wanted
 from onad_cli.fields.decoder import Decoded, Decoder
 from onad_cli.formats.records import Records
 from onad_cli.run.events import Scored
@@ -19,11 +20,11 @@ _MOST_DRIFTS_NAMED = 10
 
 class BlockScorer:
     def __init__(
-        self, model: Model, notify: Notify, frozen: bool, features: bool, is_new: bool = False
+        self, model: Model, notify: Notify, frozen: bool, wanted: Wanted, is_new: bool = False
     ) -> None:
         assert model.pipeline
         self._model, self._pipeline, self._notify = model, model.pipeline, notify
-        self._frozen, self._features = frozen, features
+        self._frozen, self._wanted = frozen, wanted
         self.watch = FieldWatch(model, notify, is_new, frozen)
         self._lookahead = Lookahead(model.pipeline.lookahead)
         self._decoder = Decoder(
@@ -58,7 +59,7 @@ class BlockScorer:
 
     def _process(self, ready: Iterator[Pair]) -> Iterator[Scored]:
         for records, batch in _at_most(self._pipeline.batch_rows, ready):
-            results = self._pipeline.process(batch, self._frozen, self._features)
+            results = self._pipeline.process(batch, self._frozen, self._wanted)
             self._count(batch, results)
             if records is not None:
                 self._model.counters.records += len(records)

@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
+import numpy as np
+
 from onad_cli.config.registry import DetectorChoice, TransformerChoice
 from onad_cli.core.batch import Batch, Column
-from onad_cli.numerics.arrays import Flags, Floats, Ints
+from onad_cli.numerics.arrays import Floats, Ints, Selection
 from onad_cli.numerics.keyed import Keyed
-from onad_cli.stages.calibration import Calibration
-from onad_cli.stages.detector import Attribution, Detection, Detector, learnable
+from onad_cli.stages.calibration import Calibration, Scores
+from onad_cli.stages.detector import Attribution, Band, Detection, Detector, learnable
+from onad_cli.stages.repeats import Repeats
 from onad_cli.stages.stage import Context, Mode, TrainingSet
 from onad_cli.stages.transformer import Transformer
 
@@ -47,6 +50,8 @@ class Chain(Keyed):
         self.detector = cast(Detector, detector.stage(detector.options, self.columns, context))
         self.adopt(detector.name, self.detector)
         self.calibration = self.adopt("calibration", Calibration(self.detector.calibrated_share))
+        width = 0 if self.detector.knows_rare_values else self.detector.width
+        self._repeats = self.adopt("repeats", Repeats(width))
 
     @property
     def is_traceable(self) -> bool:
@@ -70,20 +75,28 @@ class Chain(Keyed):
         return batch
 
     def detect(self, batch: Batch, mode: Mode) -> Calibrated:
-        detection, learn = self._detect(batch, mode)
-        scores = (batch.slot, detection.evidence, learn, detection.least_surprise)
-        return Calibrated(detection, self.calibration.probabilities(*scores))
+        detection, scores = self._detect(batch, mode)
+        return Calibrated(detection, self.calibration.probabilities(scores))
 
     def surprise(self, batch: Batch, mode: Mode) -> Surprised:
-        detection, learn = self._detect(batch, mode)
-        scores = (batch.slot, detection.evidence, learn, detection.least_surprise)
-        return Surprised(detection, self.calibration.surprises(*scores))
+        detection, scores = self._detect(batch, mode)
+        return Surprised(detection, self.calibration.surprises(scores))
 
-    def _detect(self, batch: Batch, mode: Mode) -> tuple[Detection, Flags]:
-        """And the rows whose scores the calibration is to learn."""
-        detection = self.detector.detect(self.transform(batch, mode), mode)
-        learn = learnable(detection.batch, mode)
-        return detection, learn if mode.settled is None else learn & mode.settled
+    def _detect(self, batch: Batch, mode: Mode) -> tuple[Detection, Scores]:
+        detector = self.detector
+        detection = detector.detect(self.transform(batch, mode), mode)
+        learn, nothing = learnable(detection.batch, mode), np.empty(0)
+        if detector.knows_rare_values:
+            is_plain = np.zeros(0, np.bool_)
+        else:
+            values, blame = detector.numbers(detection.batch), detection.detail.blame
+            is_plain = self._repeats.blips(batch.slot, values, blame, learn)
+        least, most = (
+            nothing if bound is None else bound
+            for bound in (detection.least_surprise, detection.most_surprise)
+        )
+        learn = learn if mode.settled is None else learn & mode.settled
+        return detection, Scores(batch.slot, detection.evidence, learn, is_plain, least, most)
 
     def train(self, training: TrainingSet) -> None:
         """Fit each transformer on the final output of those before it."""
@@ -100,11 +113,19 @@ class Chain(Keyed):
     def explain(self, detection: Detection, rows: Ints, oddness: Floats) -> Attribution:
         """The detector's attribution, with expected values taken back to this chain's input."""
         blame, expected = self.detector.explain(detection, rows, oddness)
-        batch = detection.batch
+        return Attribution(blame, self._traced(expected, detection.batch, rows))
+
+    def band(self, detection: Detection) -> Band:
+        """The detector's, taken back to this chain's input."""
+        own = self.detector.band(detection)
+        expected, one, other = (self._traced(each, detection.batch, slice(None)) for each in own)
+        return Band(expected, np.minimum(one, other), np.maximum(one, other))
+
+    def _traced(self, values: Floats, batch: Batch, rows: Selection) -> Floats:
         for stage in reversed(self.transformers):
-            expected = stage.trace_back(expected, batch, rows)
+            values = stage.trace_back(values, batch, rows)
             batch = cast(Batch, batch.parent)
-        return Attribution(blame, expected)
+        return values
 
 
 def build_transformers(

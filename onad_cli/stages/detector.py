@@ -33,6 +33,10 @@ class Detection:
     """Whatever the same detector needs in `explain`."""
     least_surprise: Floats | None = None
     """A floor under -log p, from a detector that knows what is rare before the past can tell."""
+    most_surprise: Floats | None = None
+    """A ceiling over it, from one that knows what is normal. The floor goes first."""
+    band: tuple[Floats, Floats] | None = None
+    """The lowest and highest normal value of each column, from one that knows them."""
 
 
 class Attribution(NamedTuple):
@@ -40,6 +44,14 @@ class Attribution(NamedTuple):
 
     blame: Floats
     expected: Floats
+
+
+class Band(NamedTuple):
+    """For each row and number column. NaN where it is not known."""
+
+    expected: Floats
+    low: Floats
+    high: Floats
 
 
 class Detector(Stage):
@@ -51,6 +63,8 @@ class Detector(Stage):
     """For a score that grows like a distance: calibration works best on its square."""
     calibrated_share = 1.0
     """Its share of the false-alarm rate, if `least_surprise` raises alarms that take the rest."""
+    knows_rare_values: ClassVar[bool] = False
+    """Whether it tells by itself a rare value that keeps coming from an anomaly."""
     is_traceable = True
     """Whether it has an expected value for each number column that it blames."""
 
@@ -95,12 +109,20 @@ class Detector(Stage):
     def explain(self, detection: Detection, rows: Ints, oddness: Floats) -> Attribution:
         """`oddness` says how unusual each input field is by itself, in each of these rows."""
         out: Out = detection.detail
-        expected = np.full((len(rows), len(numeric(self.inputs))), np.nan)
-        expected[:, self.taken_at] = out.expected[rows, : self.width]
         blame = blame_fields(
             out.blame[rows, : len(self.taken)], self.taken, self.context.fields, oddness
         )
-        return Attribution(blame, expected)
+        return Attribution(blame, self._among_inputs(out.expected[rows]))
+
+    def band(self, detection: Detection) -> Band:
+        expected = detection.detail.expected
+        low, high = detection.band or (np.full(expected.shape, np.nan),) * 2
+        return Band(*map(self._among_inputs, (expected, low, high)))
+
+    def _among_inputs(self, matrix: Floats) -> Floats:
+        placed = np.full((len(matrix), len(numeric(self.inputs))), np.nan)
+        placed[:, self.taken_at] = matrix[:, : self.width]
+        return placed
 
 
 def learnable(batch: Batch, mode: Mode) -> Any:

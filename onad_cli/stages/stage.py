@@ -64,6 +64,8 @@ class Context:
     time: str | None = None
     has_label: bool = False
     timezone: str = "UTC"
+    is_ordered: bool = False
+    """Whether the first records follow on from one another. Known only to `resolve`."""
 
 
 class Rows(NamedTuple):

@@ -16,6 +16,7 @@ from onad_cli.core.errors import OnadError, UsageError
 from onad_cli.core.limits import COLUMNS, WARM_UP
 from onad_cli.engine.pipeline import Pipeline
 from onad_cli.numerics.hashing import seeded_normal
+from onad_cli.stages.calibration import Scores
 from onad_cli.stages.stage import FROZEN
 from onad_cli.state.model import Model
 
@@ -83,8 +84,9 @@ def _calibrate(pipeline: Pipeline) -> None:
     fence = chain.detector.fence
     assert fence
     fence.bound(batch.slot, batch.values, batch.active, fitting=True)
+    evidence, nothing = chain.detector.detect(batch, FROZEN).evidence, np.empty(0)
     chain.calibration.probabilities(
-        batch.slot, chain.detector.detect(batch, FROZEN).evidence, batch.active
+        Scores(batch.slot, evidence, batch.active, batch.active, nothing, nothing)
     )
     chain.calibration.settle(batch.slot[:1])
 

@@ -1,11 +1,12 @@
 """Scored records as CSV."""
 
+from dataclasses import replace
 from typing import ClassVar
 
 from onad_cli.core.errors import UsageError, listing
 from onad_cli.core.names import folded
-from onad_cli.core.results import Reason, Results
-from onad_cli.core.text import Text
+from onad_cli.core.results import BAND_PARTS, Reason, Results
+from onad_cli.core.text import Text, number_text
 from onad_cli.formats.append import Cuts, Layout
 from onad_cli.formats.csv.reader import CsvRecords, header_names
 from onad_cli.formats.csv.scan import split_cells
@@ -40,7 +41,9 @@ class CsvWriter(LineWriter):
         names = [csv_cell(name, self.separator, not dialect).encode() for name in self._columns]
         if dialect and dialect.header and dialect.separator == mark[0]:
             names = [dialect.header]
-        ours = [csv_cell(name, self.separator).encode() for name in style.names]
+        ours = [
+            csv_cell(name, self.separator).encode() for name in (*style.names, *style.band_names)
+        ]
         self.header = mark.join(names + ours) + line_end
 
     def tail(self, anomaly: bool, alert: bool, why: list[Reason] | None, drift: bool) -> bytes:
@@ -54,9 +57,18 @@ class CsvWriter(LineWriter):
         ]
         return self.layout.before_p.join(cells)
 
+    def band(self, results: Results, rows: Ints) -> Text:
+        columns = map(number_text, self.style.band_columns(results, rows))
+        return csv_rows([Text.empty(len(rows)), *columns], len(rows), self.separator, guard=False)
+
     def _columns_of(self, header: bytes) -> tuple[str, ...]:
         cells = split_cells(header, ord(self.separator))
         names, ours = header_names(cells.strings()) if cells else (), self.style.names
+        if self.style.band_fields is not None:
+            lead = f"{self.style.prefix}{BAND_PARTS[0]}."
+            fields = tuple(name.removeprefix(lead) for name in names if name.startswith(lead))
+            self.style = replace(self.style, band_fields=fields or self.style.band_fields)
+            ours += self.style.band_names
         if list(names[-len(ours) :]) != ours:
             raise UsageError("the output file has another header than this run's: use a new file")
         return names[: -len(ours)]

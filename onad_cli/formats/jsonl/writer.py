@@ -1,12 +1,15 @@
 """Scored records as JSON Lines."""
 
+import numpy as np
 import orjson
 
-from onad_cli.core.results import Reason, Results
+from onad_cli.core.results import BAND_PARTS, Reason, Results
+from onad_cli.core.text import Text, number_text
 from onad_cli.formats.append import Cuts, Layout
 from onad_cli.formats.jsonl.reader import JsonRecords
 from onad_cli.formats.line_writer import BOOLEANS, LineWriter
 from onad_cli.formats.records import Records
+from onad_cli.formats.rows import join_cells, nulled
 from onad_cli.formats.writer import Chunk, Style
 from onad_cli.numerics.arrays import Ints
 
@@ -20,6 +23,25 @@ class JsonWriter(LineWriter):
     def tail(self, anomaly: bool, alert: bool, why: list[Reason] | None, drift: bool) -> bytes:
         values = (BOOLEANS[anomaly], BOOLEANS[alert], orjson.dumps(why), BOOLEANS[drift])
         return b"".join([key + value for key, value in zip(self._keys, values, strict=False)])
+
+    def band(self, results: Results, rows: Ints) -> Text:
+        key, fields = b",%b:" % orjson.dumps(self.style.prefix + "band"), results.band_fields
+        numbers = results.band_of(fields, rows).reshape(len(rows), -1)
+        leads = [
+            b'%b"%b":'
+            % (b"," if part else b"%b%b:{" % (b"}," * (at > 0), orjson.dumps(field)), name.encode())
+            for at, field in enumerate(fields)
+            for part, name in enumerate(BAND_PARTS)
+        ]
+        bare, nothing = np.zeros(len(rows), np.bool_), Text.empty(len(rows))
+        texts = (nulled(number_text(column), ~np.isfinite(column)) for column in numbers.T)
+        cells = [(lead, text, bare) for lead, text in zip(leads, texts, strict=True)]
+        ends = (key + b"{", nothing, bare), (b"}" * (1 + bool(fields)), nothing, bare)
+        whole, unscored = (
+            join_cells([ends[0], *cells, ends[1]], len(rows)),
+            np.flatnonzero(np.isnan(results.score[rows])),
+        )
+        return whole.replaced(unscored, Text.of_bytes([key + b"null"]).take(unscored * 0))
 
     def encode(self, records: Records, results: Results, rows: Ints) -> list[Chunk]:
         if not len(rows):

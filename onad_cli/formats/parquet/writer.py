@@ -100,6 +100,10 @@ class ParquetWriter(Writer):
         ours = [*numbers, *flags[:2], pa.array(why, pa.string()), flags[2]]
         for name, column in zip(self.style.names, ours, strict=False):
             table = table.append_column(name, column)
+        for name, band in zip(
+            self.style.band_names, self.style.band_columns(results, rows), strict=True
+        ):
+            table = table.append_column(name, pa.array(band, mask=np.isnan(band)))
         self._file = self._file or parquet.ParquetWriter(
             self._out, table.schema, compression="zstd"
         )

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import struct
 from typing import Any
 
 Document = dict[str, Any]
@@ -49,10 +50,41 @@ def from_format_1(old: Document) -> Document:
     if arrays := new.get("arrays"):
         _name_chosen_detectors(new["config"]["detector"], "", arrays)
         arrays["incidents"]["surprise"] = "fresh"
+        _bring_arrays_forward(arrays)
         if "drift" in arrays:
             fence = arrays["drift/fence"]
             arrays["drift"] |= {"lowest": fence["low"], "highest": fence["high"]}
     return new
+
+
+def _bring_arrays_forward(arrays: Document) -> None:
+    def fresh(names: str) -> Document:
+        return dict.fromkeys(names.split(), "fresh")
+
+    arrays["explanation/bands"] = fresh("errors")
+    for path in list(arrays):
+        name = path.rpartition("/")[2]
+        if name == "calibration":
+            arrays[path] |= fresh("runs") | {"tail": _shorter_tails(arrays[path]["tail"])}
+            arrays[path.removesuffix(name) + "repeats"] = fresh("last run share")
+        elif name == "rarity":
+            arrays[path] |= fresh("recent clock")
+            arrays[f"{path}/peaks"] = fresh("stretch peak usual typical highest ages")
+            arrays[f"{path}/surging"] = fresh("records")
+
+
+def _shorter_tails(stored: Any) -> Any:
+    """Each key's six numbers ended with two limits that followed from the first four."""
+    if isinstance(stored, bytes):
+        import zstandard
+
+        try:
+            return [
+                list(row[:4]) for row in struct.iter_unpack("<6d", zstandard.decompress(stored))
+            ]
+        except (zstandard.ZstdError, struct.error) as error:
+            raise ValueError(f"a calibration's tail: {error}") from None
+    return stored if stored == "fresh" else [row[:4] for row in stored]
 
 
 def _request(given: Document, settings: Document) -> Document:

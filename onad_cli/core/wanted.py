@@ -1,0 +1,13 @@
+"""What a run asks of a pipeline, besides the five fields."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Wanted:
+    features: bool = False
+    """The transformed columns."""
+    band: bool = False
+
+
+SCORES = Wanted()

@@ -1,0 +1,66 @@
+"""One column's value through all the parts: forecast it, judge the error, then learn it."""
+
+import math
+from typing import Any, NamedTuple
+
+from onad_cli.forecasting.changing import returns_to_former
+from onad_cli.forecasting.cycles import begin_calendar
+from onad_cli.forecasting.evidence import ERROR, caution_of, wandering_of
+from onad_cli.forecasting.judging import judge, recognise
+from onad_cli.forecasting.learning import absorb
+from onad_cli.forecasting.noise import learn_units
+from onad_cli.forecasting.predicting import predict
+from onad_cli.forecasting.series import FEWEST_RECORDS, MARGIN, Forecast, Moment, Series, begin
+from onad_cli.forecasting.size import Size, size_of
+from onad_cli.numerics.jit import helper, routine
+
+
+class Finding(NamedTuple):
+    oddness: float
+    """The strongest view, in units of its usual peak."""
+    size: Size
+    caution: float
+    is_excused: bool
+    expected: float
+    reach: float
+    """How far from that a single value would be odd."""
+    shape: float
+
+
+@routine
+def _predict_again(s: Series, at: Moment, value: float) -> Forecast:
+    return predict(s, Moment(at.slot, at.column, at.time, at.step, False), value)
+
+
+@helper
+def examine(s: Series, at: Moment, value: float) -> Finding:
+    """The column must have an age, unless it learns."""
+    slot, column = at.slot, at.column
+    status: Any = s.status[slot, column]
+    last: Any = s.last[slot, column]
+    if not status.age:
+        begin(s, slot, column, value)
+    if at.learn and at.step and not status.has_calendar:
+        status.has_calendar = 1.0
+        begin_calendar(s.cycles, slot, column, at.step, s.has_time)
+    status.age += at.learn
+    last.records += 1
+    f, excess, surge = predict(s, at, value), 0.0, 0.0
+    has_returned = returns_to_former(s, at, value, f)
+    if not has_returned:
+        excess, surge = recognise(s, at, value, f)
+    if has_returned or excess:
+        f = _predict_again(s, at, value - excess)
+    j = judge(s, at, value, f, surge)
+    is_known = status.age > FEWEST_RECORDS
+    size = size_of(s.size[slot, column], f.deviations, f.errors.slow / math.sqrt(f.errors.doubt))
+    lasting = size.lasting / wandering_of(s.evidence, f.errors)
+    size = Size(size.score, size.sudden, lasting) if is_known else Size(0.0, 0.0, 0.0)
+    reach = MARGIN * s.evidence.peaks[ERROR] * f.errors.noise
+    caution = caution_of(s.evidence.usual[slot, column], status.age)
+    absorb(s, at, f, j)
+    if at.learn:
+        learn_units(s.noise.scale[slot, column], value, (value - last.value) * last.is_known)
+    last.value, last.time, last.is_known = value, at.time, 1.0
+    oddness, shape = j.strength.highest * is_known, s.levels.shape[slot, column, f.baseline]
+    return Finding(oddness, size, caution, j.is_excused, value - excess - j.error, reach, shape)

@@ -1,0 +1,79 @@
+"""How odd a value is, given its forecast and the errors before it, and whether it has an excuse."""
+
+from typing import Any
+
+from onad_cli.forecasting.cycles import DAILY, FOUND, has_come_twice, is_early_or_late, position_of
+from onad_cli.forecasting.evidence import (
+    ERROR,
+    LEAST_PEAKS,
+    MIX,
+    NOISE,
+    SHORT_SHIFT,
+    STUCK,
+    VIEWS,
+    Strength,
+    forget,
+    has_returned,
+    strongest,
+    weigh,
+)
+from onad_cli.forecasting.repertoire import meet
+from onad_cli.forecasting.schedule import is_scheduled
+from onad_cli.forecasting.series import Forecast, Judgement, Moment, Series
+from onad_cli.numerics.jit import helper
+from onad_cli.numerics.moments import clipped
+from onad_cli.numerics.shares import LEAST_SHARE_REPEATED, LONGEST_BLIP
+
+# At this age, a view must be twice as strong.
+_YOUTH = 20.0
+# A familiar value counts as the smallest step that a column takes. Less than the second is noise.
+_FAMILIAR_NOISES, _ODD_NOISES = 3.0, 2.0
+
+
+@helper
+def recognise(s: Series, at: Moment, value: float, f: Forecast) -> tuple[float, float]:
+    """For a column of few values: how much of the error to let pass, and the value's surge.
+
+    A value that keeps coming is judged as a flicker, and by how often it comes.
+    """
+    slot, column, e, r = at.slot, at.column, f.errors, s.repertoire
+    last, age = s.last[slot, column], s.status[slot, column].age
+    is_discrete = s.evidence.usual[slot, column].repeats > LEAST_SHARE_REPEATED
+    is_discrete &= value != r.has_been[slot, column].mostly
+    if f.is_event or not (is_discrete and abs(e.slow) > _ODD_NOISES * e.noise):
+        return 0.0, 0.0
+    is_run, known, lately = value == last.value, r.odd[slot, column], r.recent[slot, column]
+    is_familiar, surge = meet(known, lately, value, last.records, age, is_run, at.learn)
+    if not is_familiar or (is_run and s.evidence.sums[slot, column].repeats >= LONGEST_BLIP):
+        return 0.0, surge
+    return e.slow - clipped(e.slow, _FAMILIAR_NOISES * e.noise), surge
+
+
+@helper
+def judge(s: Series, at: Moment, value: float, f: Forecast, surge: float) -> Judgement:
+    slot, column, v, e = at.slot, at.column, s.evidence, f.errors
+    last, hold, age = s.last[slot, column], s.hold[slot, column], s.status[slot, column].age
+    sums: Any = v.sums[slot, column]
+    for view in range(VIEWS):
+        v.peaks[view] = max(s.peaks.usual[slot, column, view], LEAST_PEAKS[view])
+    is_back = has_returned(sums, e)
+    if is_back:
+        forget(sums)
+    weigh(v, sums, v.usual[slot, column], e, bool(last.is_known) and value == last.value, age)
+    v.views[MIX] = surge
+    lead, highest, lasting, shift = strongest(v)
+    error = e.best if lead in (ERROR, NOISE) else e.medium if lead == SHORT_SHIFT else e.slow
+    is_shifted = is_excused = False
+    if f.setting.hour >= 0 and highest > 1 and lead != STUCK:
+        largest = error if abs(error) > abs(e.best) else e.best
+        if f.baseline == DAILY:
+            position = position_of(s.cycles.cycle[slot, column, DAILY], at.time, at.step)
+            lasted = at.step + (at.time - hold.since if hold.records and not hold.calm else 0.0)
+            is_shifted = is_early_or_late(s.cycles, slot, column, position, largest, lasted)
+        is_excused = is_shifted or is_scheduled(s.schedule, slot, column, at.time, largest)
+    if f.baseline == FOUND and highest > 1 and not is_excused:
+        position = position_of(s.cycles.cycle[slot, column, FOUND], at.time, at.step)
+        is_excused = has_come_twice(s.cycles, slot, column, position, e.slow)
+    trust = age / (age + _YOUTH)
+    strength = Strength(lead, highest * trust, lasting * trust, shift * trust)
+    return Judgement(strength, error if highest > 1 else e.best, is_back, is_shifted, is_excused)

@@ -1,0 +1,152 @@
+"""What each part takes from a value, and what an incident keeps from it."""
+
+import math
+from typing import Any
+
+from onad_cli.core.limits import WARM_UP
+from onad_cli.forecasting.changing import accept, change_footing, consider_cycle, follow_the_clocks
+from onad_cli.forecasting.cycles import CYCLES, DAILY, WEEKLY
+from onad_cli.forecasting.evidence import (
+    ERROR,
+    MOST_PEAKS,
+    SLOW_ERROR,
+    VIEWS,
+    Errors,
+    learn_repeats,
+    learn_tail,
+    learn_usual,
+)
+from onad_cli.forecasting.hold import follow, has_lasted
+from onad_cli.forecasting.level import (
+    BASELINES,
+    best_baseline,
+    charge,
+    smooth,
+)
+from onad_cli.forecasting.noise import MEMORY, SLOW_MEMORY, learn_factors, learn_reference
+from onad_cli.forecasting.peaks import count_record, note, start_over
+from onad_cli.forecasting.schedule import learn_surprise
+from onad_cli.forecasting.search import remember
+from onad_cli.forecasting.series import (
+    FEWEST_RECORDS,
+    MARGIN,
+    Forecast,
+    Judgement,
+    Moment,
+    Series,
+)
+from onad_cli.forecasting.size import MEMORY as LONG_RUN
+from onad_cli.forecasting.size import learn_size
+from onad_cli.numerics.jit import helper
+from onad_cli.numerics.zones import WEEK
+
+# The cost of a forecast is remembered for this many records, or for two turns of a week.
+_COST_MEMORY, _LONGEST_COST_MEMORY = 1000.0, 20_000.0
+# An incident counts against the forecasts only in part: enough for a cycle to earn by a job.
+_MOST_NOISES_CHARGED, _HELD_RECORDS_CHARGED = 50.0, 3
+_CHOOSE_EVERY = 8
+_STILL_SHARE = 0.99
+# A hold may be a job, which cycles and the schedule must learn; a long one is an incident.
+_LONGEST_JOB_SHARE, _LONGEST_JOB_SECONDS = 0.3, 3 * 3600.0
+
+
+@helper
+def _move_levels(s: Series, at: Moment, e: Errors, age: float) -> None:
+    """A surprise moves a level no more than noise would."""
+    slot, column, status = at.slot, at.column, s.status[at.slot, at.column]
+    hold: Any = s.hold[slot, column]
+    is_surprise = age > FEWEST_RECORDS and abs(e.best) > MARGIN * s.evidence.peaks[ERROR] * e.noise
+    memory = _COST_MEMORY
+    if s.levels.baseline[slot, column, WEEKLY].age:
+        memory = min(max(2 * WEEK / at.step, memory), _LONGEST_COST_MEMORY)
+    status.cost_records += at.learn
+    rate = 1 / min(status.cost_records, memory)
+    most_charged = _MOST_NOISES_CHARGED * e.noise if age > FEWEST_RECORDS else math.inf
+    for which in range(BASELINES):
+        if not s.levels.baseline[slot, column, which].age:
+            continue
+        if at.learn and hold.records <= _HELD_RECORDS_CHARGED:
+            charge(s.levels, slot, column, which, rate, most_charged)
+        if not (hold.records and hold.is_shift):
+            most = e.noise if is_surprise else math.inf
+            smooth(s.levels, slot, column, which, most, at.learn and not hold.records)
+
+
+@helper
+def _learn_cycles(s: Series, at: Moment, value: float, in_use: int, age: float) -> None:
+    slot, column = at.slot, at.column
+    status, hold = s.status[slot, column], s.hold[slot, column]
+    lasted = at.time - hold.since if hold.records else 0.0
+    for which in range(CYCLES):
+        cycle: Any = s.cycles.cycle[slot, column, which]
+        baseline = s.levels.baseline[slot, column, which]
+        if cycle.period and lasted <= _LONGEST_JOB_SHARE * cycle.period:
+            cycle.total += value - (baseline.level + cycle.offset if baseline.age else cycle.origin)
+            cycle.count += 1
+    if at.step:
+        lag = remember(s.past, slot, column, at.time / at.step, value - status.origin)
+        if lag:
+            consider_cycle(s, at, lag * at.step, in_use)
+    if not hold.records and age % _CHOOSE_EVERY == 0:
+        status.baseline = best_baseline(s.levels, slot, column, in_use, at.time)
+        if status.baseline != in_use:
+            change_footing(s, slot, column)
+            start_over(s.peaks, slot, column)
+
+
+@helper
+def _is_switched_off(s: Series, slot: int, column: int) -> bool:
+    """Such a column keeps the noise that it had, for when it comes back."""
+    is_still = s.evidence.usual[slot, column].repeats > _STILL_SHARE
+    return bool(is_still and s.former[slot, column].age and s.evidence.sums[slot, column].repeats)
+
+
+@helper
+def _learn_noise(s: Series, at: Moment, f: Forecast, is_odd: bool, age: float) -> None:
+    slot, column, v, e = at.slot, at.column, s.evidence, f.errors
+    scale: Any = s.noise.scale[slot, column]
+    scale.records += 1
+    most = MOST_PEAKS / 2 if age > FEWEST_RECORDS else math.inf
+    error = min(abs(e.best), most * v.peaks[ERROR] * e.noise)
+    slow_error = min(abs(e.slow), most * v.peaks[SLOW_ERROR] * e.slow_noise)
+    scale.error += (error / e.factor - scale.error) / min(scale.records, MEMORY)
+    scale.slow_error += (slow_error / e.factor - scale.slow_error) / min(scale.records, SLOW_MEMORY)
+    if not is_odd or scale.records < WARM_UP:
+        learn_usual(v, v.sums[slot, column], v.usual[slot, column], scale.records)
+    if age > FEWEST_RECORDS:
+        learn_tail(v, v.usual[slot, column], scale.records)
+    learn_repeats(v.sums[slot, column], v.usual[slot, column], age)
+    learn_reference(scale, error, e.floor)
+    if age > WARM_UP:
+        learn_factors(s.noise, slot, column, f.setting, abs(e.best) / scale.reference, at.step)
+
+
+@helper
+def absorb(s: Series, at: Moment, f: Forecast, j: Judgement) -> None:
+    """Holds and quick smoothers always follow the value. The rest does if `at.learn`."""
+    slot, column, e, strength = at.slot, at.column, f.errors, j.strength
+    hold, age = s.hold[slot, column], s.status[slot, column].age
+    is_held = age >= WARM_UP and strength.lasting > (1.0 if hold.records else MARGIN)
+    follow(hold, is_held, strength.shift > 1, j.is_back, e, at.time)
+    if at.learn and has_lasted(hold, at.time, age):
+        accept(s, slot, column, f.baseline)
+    else:
+        _move_levels(s, at, e, age)
+    if not at.learn:
+        return
+    is_odd = strength.highest > MARGIN
+    if f.setting.hour >= 0:
+        is_job = not hold.records or at.time - hold.since < _LONGEST_JOB_SECONDS
+        largest = j.error if abs(j.error) > abs(e.best) else e.best
+        is_news = is_odd and is_job and not j.is_shifted
+        learn_surprise(s.schedule, slot, column, at.time, largest * is_news)
+        if is_odd and f.baseline in (DAILY, WEEKLY):
+            follow_the_clocks(s, at, f.baseline, e.slow)
+    shaped: Any = s.levels.baseline[slot, column, f.shaped_by]
+    shaped.anchor += learn_size(s.size[slot, column], f.deviations, age) / min(shaped.age, LONG_RUN)
+    if hold.records <= 1 and not _is_switched_off(s, slot, column):
+        _learn_noise(s, at, f, is_odd, age)
+    for view in range(VIEWS * (age > FEWEST_RECORDS and not j.is_excused)):
+        note(s.peaks, slot, column, view, abs(s.evidence.views[view]))
+    count_record(s.peaks, slot, column, hold.records > 0)
+    _learn_cycles(s, at, f.deviations.value, f.baseline, age)

@@ -1,0 +1,117 @@
+"""What a column's value should have been, and how far off that may be."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from onad_cli.core.limits import WARM_UP
+from onad_cli.forecasting.cycles import CYCLES, DAILY, enter_bin, position_of, shape_at
+from onad_cli.forecasting.evidence import Errors
+from onad_cli.forecasting.level import (
+    BASELINES,
+    MEDIUM,
+    NO_CYCLE,
+    SLOW,
+    begin_baseline,
+    best_speed,
+    compare,
+)
+from onad_cli.forecasting.noise import (
+    HOURS,
+    SIGMA,
+    SLOW_MEMORY,
+    Setting,
+    doubt_of,
+    factor_of,
+    floor_of,
+    level_cell,
+)
+from onad_cli.forecasting.series import Forecast, Moment, Series
+from onad_cli.forecasting.size import Deviations
+from onad_cli.numerics.jit import helper, routine
+from onad_cli.numerics.seasons import bin_of
+from onad_cli.numerics.zones import DAY
+
+# In steps. Between bursts of records, a trend that is only noise would be followed far.
+_LONGEST_GAP = 1000.0
+
+
+@routine
+def _try_cycle(s: Series, at: Moment, which: int, in_use: int) -> None:
+    """A cycle that has come round once gets a level, and one more turn to prove itself."""
+    slot, column, v = at.slot, at.column, s.levels
+    usual = v.baseline[slot, column, in_use].level + v.lead[slot, column, in_use, MEDIUM + 1]
+    level = usual + v.shape[slot, column, in_use] - v.shape[slot, column, which]
+    begin_baseline(v, slot, column, which, level, in_use)
+    v.baseline[slot, column, which].proven_at = at.time + s.cycles.cycle[slot, column, which].period
+    s.status[slot, column].cost_records = min(s.status[slot, column].cost_records, WARM_UP)
+
+
+@helper
+def _find_shapes(s: Series, at: Moment, value: float, in_use: int) -> None:
+    slot, column, last = at.slot, at.column, s.last[at.slot, at.column]
+    for which in range(CYCLES):
+        cycle: Any = s.cycles.cycle[slot, column, which]
+        if not cycle.period:
+            continue
+        position = position_of(cycle, at.time, at.step)
+        if at.learn and (np.floor(position) != cycle.bin or cycle.first_bin == -math.inf):
+            before = last.value if last.is_known else value
+            error = s.noise.scale[slot, column].error
+            enter_bin(s.cycles, slot, column, which, np.floor(position), before, error)
+        if not cycle.is_ready:
+            continue
+        shape = shape_at(s.cycles, slot, column, which, position, at.step)
+        if not math.isnan(shape):
+            s.levels.shape[slot, column, which] = shape
+            if at.learn and not s.levels.baseline[slot, column, which].age:
+                _try_cycle(s, at, which, in_use)
+
+
+@helper
+def _steps_since(s: Series, at: Moment) -> float:
+    """A trend is followed through a gap, but for no longer than it has been watched."""
+    last, age = s.last[at.slot, at.column], s.status[at.slot, at.column].age
+    steps = (at.time - last.time) / at.step if last.is_known and at.step else 1.0
+    return float(min(steps, age, _LONGEST_GAP)) if steps > 1.5 else 1.0
+
+
+@helper
+def predict(s: Series, at: Moment, value: float) -> Forecast:
+    slot, column, v = at.slot, at.column, s.levels
+    scale, usual = s.noise.scale[slot, column], s.size[slot, column]
+    in_use, steps = bin_of(s.status[slot, column].baseline, BASELINES), _steps_since(s, at)
+    _find_shapes(s, at, value, in_use)
+    for which in range(BASELINES):
+        if v.baseline[slot, column, which].age:
+            compare(v, slot, column, which, value, steps * at.learn)
+    errors, speed = v.errors[in_use], best_speed(v, slot, column, in_use)
+    best = errors[speed]
+    # A quick smoother may have been held at a stray value.
+    if s.hold[slot, column].records and abs(errors[MEDIUM]) < abs(best):
+        best = errors[MEDIUM]
+    has_days = s.cycles.cycle[slot, column, DAILY].period == DAY
+    setting = Setting(
+        bin_of(at.time // 3600, HOURS) if has_days else -1,
+        level_cell(s.noise, slot, column, value - best, at.learn),
+    )
+    factor = factor_of(s.noise, slot, column, setting)
+    is_whole = not s.repertoire.has_been[slot, column].fractional
+    is_event = in_use != NO_CYCLE and abs(value - errors[SLOW] - usual.mean) > scale.grain / 2
+    floor = floor_of(scale, value - errors[SLOW], is_whole, is_event)
+    noise = max(SIGMA * scale.error * factor, floor)
+    slow_noise = max(SIGMA * scale.slow_error * factor, floor)
+    doubt = doubt_of(slow_noise, noise, min(scale.records, SLOW_MEMORY))
+    shaped_by = DAILY if in_use == NO_CYCLE and v.baseline[slot, column, DAILY].age else in_use
+    from_shape = (
+        value - v.shape[slot, column, shaped_by] - v.baseline[slot, column, shaped_by].anchor
+    )
+    return Forecast(
+        in_use,
+        shaped_by,
+        is_event,
+        setting,
+        Errors(best, errors[MEDIUM], errors[SLOW], noise, slow_noise, floor, factor, doubt),
+        Deviations(value, from_shape, in_use != NO_CYCLE, best, floor),
+    )
