@@ -135,7 +135,7 @@ def a_long_cycle_with_no_time_field(rng):
 
 @story
 def a_weekend_spike_is_within_the_noise_of_weekdays(rng):
-    time = ticks(rng, 42 * 48, 1800)
+    time = ticks(rng, 84 * 48, 1800)
     is_weekend = (time // DAY + 3) % 7 >= 5
     values = rng.poisson(np.where(is_weekend, 30, 2000)).astype(float)
     at = int(np.flatnonzero(is_weekend[:-48] & is_weekend[48:])[-10])

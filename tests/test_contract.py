@@ -31,7 +31,7 @@ from stage_examples import CONFIGS, SHIPPED, mixed_records, untidy_lines
 
 from onad_cli.config.load import plain_config
 from onad_cli.core.wanted import SCORES
-from onad_cli.detectors import ensemble
+from onad_cli.detectors import ensemble, forecast
 from onad_cli.engine import threads
 from onad_cli.fields.census import Census
 from onad_cli.formats.columnar import object_records
@@ -70,6 +70,7 @@ def kind(request, monkeypatch):
     monkeypatch.setattr(lanes, "COUNT", 3 if "threads" in request.param else 1)
     monkeypatch.setattr(threads, "WORTHWHILE_SECONDS", 0.0)
     monkeypatch.setattr(ensemble, "_THREADED_ROWS", 1)
+    monkeypatch.setattr(forecast, "_CELLS_A_THREAD", 1)
     return request.param.split(",")[0]
 
 

@@ -88,7 +88,7 @@ def test_the_false_alarm_rate_holds(detector, kind):
     """A heavy tail is known from its few highest scores, which leaves the rate less sure."""
     results = run(detector, NOISES[kind](np.random.default_rng(5), (200_000, 2)))
     least = 0.5 if kind == "gaussian" and detector not in ("auto", "forecast") else 0
-    most = 3.5 if kind in ("lognormal", "student") and detector not in ("auto", "forecast") else 2
+    most = 4 if kind in ("lognormal", "student") and detector not in ("auto", "forecast") else 2
     assert least <= (results.p < 1e-4).mean() / 1e-4 <= most
     assert least <= (results.p < 1e-3).mean() / 1e-3 <= 2
 

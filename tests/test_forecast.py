@@ -15,11 +15,11 @@ from onad_cli.forecasting import (
     counter,
     cycles,
     evidence,
+    finding,
     hold,
     level,
     noise,
     peaks,
-    record,
     relations,
     repertoire,
     schedule,
@@ -248,13 +248,13 @@ def test_a_breach_is_the_error_of_a_regression_on_the_other_columns():
 
 
 def test_the_verdict_joins_columns_and_carries_the_score():
-    findings, count = np.zeros((24, 3), record.FINDING), 24
+    findings, count = np.zeros((24, 3), finding.FINDING), 24
     for name in ("score", "oddness", "sudden", "lasting"):
         findings[name] = np.random.default_rng(len(name)).uniform(0, 2, findings.shape)
     findings["caution"] = 1
     out = verdict.Verdict(*np.empty((3, count)), np.empty(findings.shape))
     nothing = np.zeros(count, np.int64)
-    verdict.decide(one_key(verdict.verdicts()), nothing, nothing > 0, findings, out)
+    verdict.decide(one_key(verdict.verdicts()), nothing, nothing > 0, findings.T.copy(), out)
     score, sudden = (np.linalg.norm(findings[name], axis=1) for name in ("score", "sudden"))
     carried = np.maximum(score, 2 * smoothed(score, 0.25)) + smoothed(score, 0.05) / 2
     np.testing.assert_allclose(out.score, carried)

@@ -1,13 +1,18 @@
 from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from onad_cli.core.batch import Batch
+from onad_cli.forecasting.finding import FINDING
 from onad_cli.forecasting.level import BASELINES
 from onad_cli.forecasting.noise import SIGMA
-from onad_cli.forecasting.record import FINDING, columns, examine_records
+from onad_cli.forecasting.record import columns, examine_columns, keep_time, relate_columns
 from onad_cli.forecasting.verdict import Verdict, decide, verdicts
+from onad_cli.numerics import lanes
+from onad_cli.numerics.arrays import Array
 from onad_cli.numerics.zones import to_local
 from onad_cli.stages.bars import BELOW_THE_BAR, STEEPNESS, surprise_of
 from onad_cli.stages.detector import Detection, Detector, DetectorOptions, Out
@@ -16,6 +21,8 @@ from onad_cli.stages.stage import Mode, Rows
 
 # Its rank alone takes a record close to the threshold only from two thirds of a bar on.
 _BY_RANK = 1.5
+# About a millisecond of work.
+_CELLS_A_THREAD = 3000
 
 
 class Forecast(Detector):
@@ -43,8 +50,7 @@ class Forecast(Detector):
     def compute(self, batch: Batch, rows: Rows, mode: Mode) -> Detection:
         zone = self.options.timezone or self.context.timezone
         time = to_local(batch.time, zone) if self.uses_time else np.full(len(batch), np.nan)
-        findings = np.empty(rows.values.shape, FINDING)
-        examine_records(self._columns.model, rows._replace(time=time), findings)
+        findings = self._examine(rows._replace(time=time.copy()))
         score, at_once, evidence = np.empty((3, len(batch)))
         verdict = Verdict(score, at_once, evidence, np.empty(rows.values.shape))
         decide(self._verdicts.model, rows.slot, rows.learn, findings, verdict)
@@ -54,11 +60,25 @@ class Forecast(Detector):
             batch,
             score,
             np.minimum(at_once, 1.0) ** 2 * STEEPNESS,
-            Out(score, verdict.blame, findings["expected"]),
+            Out(score, verdict.blame, findings["expected"].T),
             surprise_of(evidence),
             np.minimum(_BY_RANK * evidence, 1.0) * BELOW_THE_BAR,
-            (findings["low"], findings["high"]),
+            (findings["low"].T, findings["high"].T),
         )
+
+    def _examine(self, rows: Rows) -> Array:
+        findings, steps = np.empty(rows.values.T.shape, FINDING), np.empty(len(rows.slot))
+        keep_time(self._columns.model.clock, rows, steps)
+
+        def examine(first: int, stop: int) -> None:
+            examine_columns(self._columns.model, rows, steps, first, stop, findings)
+
+        count = min(lanes.COUNT, self.width, 1 + findings.size // _CELLS_A_THREAD)
+        edges = (self.width * lane // count for lane in range(count + 1))
+        lanes.run([partial(examine, *edge) for edge in pairwise(edges)], own_scratch=True)
+        if self.width > 1:
+            relate_columns(self._columns.model.relations, rows, findings)
+        return findings
 
     def summary(self, slot: int) -> dict[str, dict[str, Any]]:
         s = self._columns.model.series

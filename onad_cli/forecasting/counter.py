@@ -3,6 +3,8 @@
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from onad_cli.numerics.arrays import Array
 from onad_cli.numerics.jit import helper
 from onad_cli.numerics.keyed import Keyed, named
@@ -57,13 +59,8 @@ def signal_of(moves: Any, last: Any, value: float, time: float, step: float) -> 
     signal, last.start, last.steps = value, 0.0, 1.0
     if moves.is_counter:
         last.start = last.value
-        last.steps = max((time - last.time) / step + 0.5, 1.0) // 1 if step else 1.0
+        last.steps = max(np.floor((time - last.time) / step + 0.5), 1.0) if step else 1.0
         is_usable = last.is_known and not _is_restart(last, value)
         signal = (value - last.value) / last.steps if is_usable else math.nan
     last.value, last.time, last.is_known = value, time, 1.0
     return signal
-
-
-@helper
-def in_own_units(last: Any, signal: float) -> float:
-    return float(last.start + signal * last.steps)

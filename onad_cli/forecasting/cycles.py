@@ -155,9 +155,10 @@ def enter_bin(
     if cycle.count:
         start, size = _place(cycle, which, cycle.bin)
         mean = clipped(cycle.total / cycle.count, LARGEST_SINGLE)
-        visits[start + bin_of(cycle.bin // cycle.bins, size)] = mean
+        visits[start + bin_of(cycle.bin / cycle.bins, size)] = mean
     cycle.total = cycle.count = 0.0
-    is_new_turn, cycle.bin = number // cycle.bins != cycle.bin // cycle.bins, number
+    is_new_turn = np.floor(number / cycle.bins) != np.floor(cycle.bin / cycle.bins)
+    cycle.bin = number
     if cycle.first_bin == -math.inf:
         cycle.first_bin, cycle.origin = number, last
     elif not cycle.is_ready and abs(number - cycle.first_bin) >= cycle.bins:

@@ -38,6 +38,7 @@ from onad_cli.forecasting.series import (
 from onad_cli.forecasting.size import MEMORY as LONG_RUN
 from onad_cli.forecasting.size import learn_size
 from onad_cli.numerics.jit import helper
+from onad_cli.numerics.seasons import bin_of
 from onad_cli.numerics.zones import WEEK
 
 # The cost of a forecast is remembered for this many records, or for two turns of a week.
@@ -87,7 +88,7 @@ def _learn_cycles(s: Series, at: Moment, value: float, in_use: int, age: float) 
         lag = remember(s.past, slot, column, at.time / at.step, value - status.origin)
         if lag:
             consider_cycle(s, at, lag * at.step, in_use)
-    if not hold.records and age % _CHOOSE_EVERY == 0:
+    if not hold.records and not bin_of(age, _CHOOSE_EVERY):
         status.baseline = best_baseline(s.levels, slot, column, in_use, at.time)
         if status.baseline != in_use:
             change_footing(s, slot, column)

@@ -21,6 +21,7 @@ _PRIOR_RECORDS, _DAYS_REMEMBERED, _LEAST_MEMORY = 8.0, 5.0, 40.0
 _FEWEST_FOR_REFERENCE, _MOST_REFERENCES = 20.0, 3.0
 # From here on, the first move of a whole number by one starts to be odd.
 _STILL_RECORDS = 250.0
+_FEW_RECORDS_SECONDS = 90.0
 _QUIETEST = 0.05
 _ROUNDING = 1e-12
 # A spread that rests on this many independent values may well be half the true one.
@@ -130,7 +131,8 @@ def learn_factors(
     n.scale[slot, column].level = setting.level
     if setting.hour >= 0:
         memory = max(_DAYS_REMEMBERED * 3600 / step, _LEAST_MEMORY)
-        for shift in range(-1, 2):
-            # Where records are few, neighbours share them.
+        # Where records are few, neighbours share them.
+        reach = int(step > _FEW_RECORDS_SECONDS)
+        for shift in range(-reach, reach + 1):
             weight = min(step / 3600, 1.0) if shift else 1.0
             _learn_factor(n, slot, column, (setting.hour + shift) % HOURS, for_hour, weight, memory)

@@ -93,7 +93,7 @@ def predict(s: Series, at: Moment, value: float) -> Forecast:
         best = errors[MEDIUM]
     has_days = s.cycles.cycle[slot, column, DAILY].period == DAY
     setting = Setting(
-        bin_of(at.time // 3600, HOURS) if has_days else -1,
+        bin_of(at.time / 3600, HOURS) if has_days else -1,
         level_cell(s.noise, slot, column, value - best, at.learn),
     )
     factor = factor_of(s.noise, slot, column, setting)

@@ -3,14 +3,13 @@
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from onad_cli.core.limits import WARM_UP
 from onad_cli.forecasting.clock import Clock, clock, tick
 from onad_cli.forecasting.column import examine
-from onad_cli.forecasting.counter import Counter, changes_kind, counter, in_own_units, signal_of
+from onad_cli.forecasting.counter import Counter, changes_kind, counter, signal_of
+from onad_cli.forecasting.finding import clear, expect
 from onad_cli.forecasting.relations import Relations, follow_footing, relate, relations
-from onad_cli.forecasting.repertoire import learn_kind, possible
+from onad_cli.forecasting.repertoire import learn_kind
 from onad_cli.forecasting.series import MARGIN, Moment, Series, series
 from onad_cli.numerics.arrays import Array, Floats
 from onad_cli.numerics.jit import helper, kernel
@@ -23,9 +22,6 @@ from onad_cli.stages.stage import Rows
 _KNEE = 3.0
 # A lead of this many votes does not come about among values that seldom repeat.
 _SURE_VOTES = 10
-_MEASURES = ("score", "oddness", "sudden", "lasting", "caution")
-FINDING = np.dtype([(name, float) for name in (*_MEASURES, "expected", "low", "high")])
-"""Of one value. The score is NaN if there is none. The next three are 0 if it has an excuse."""
 
 
 class Columns(NamedTuple):
@@ -48,21 +44,12 @@ def columns(width: int, has_time: bool) -> Keyed:
 
 
 @helper
-def _expect(m: Columns, slot: int, column: int, signal: float, reach: float, found: Any) -> None:
-    has_been, last = m.series.repertoire.has_been[slot, column], m.counter.last[slot, column]
-    least = 0.0 if m.counter.moves[slot, column].is_counter else -math.inf
-    found.expected = possible(has_been, in_own_units(last, max(signal, least)))
-    found.low = possible(has_been, in_own_units(last, max(signal - reach, least)))
-    found.high = possible(has_been, in_own_units(last, max(signal + reach, least)))
-
-
-@helper
 def _examine_value(m: Columns, at: Moment, value: float, found: Any) -> None:
     slot, column, s = at.slot, at.column, m.series
     moves, last = m.counter.moves[slot, column], m.counter.last[slot, column]
-    status = s.status[slot, column]
+    status, has_been = s.status[slot, column], s.repertoire.has_been[slot, column]
     if at.learn:
-        learn_kind(s.repertoire.has_been[slot, column], value)
+        learn_kind(has_been, value)
         if changes_kind(moves, last, value):
             status.age = 0.0
     signal = signal_of(moves, last, value, at.time, at.step)
@@ -70,44 +57,57 @@ def _examine_value(m: Columns, at: Moment, value: float, found: Any) -> None:
         found.score = 0.0 if status.age else math.nan
         return
     oddness, size, found.caution, is_excused, expected, reach, shape = examine(s, at, signal)
-    found.score = size.score
-    _expect(m, slot, column, expected, reach, found)
-    has_been = s.repertoire.has_been[slot, column]
+    found.score, found.changes = size.score, status.changes
+    found.start, found.steps, found.is_whole = last.start, last.steps, not has_been.fractional
+    found.least = last.start if moves.is_counter else -math.inf if has_been.negative else 0.0
+    expect(found, expected, reach)
     if has_been.votes > _SURE_VOTES and found.low <= has_been.mostly <= found.high:
         # Among codes, the mean is none of them.
         found.expected = has_been.mostly
     if not is_excused:
-        found.oddness, found.sudden, found.lasting = (
-            softened(oddness, _KNEE),
-            size.sudden,
-            size.lasting,
-        )
-        member: Any = m.relations.in_hand[column]
-        member.value, member.cycle, member.is_odd = signal - shape, shape, oddness > MARGIN
-    if at.learn and len(m.relations.centred):
-        follow_footing(m.relations, slot, column, status.changes)
+        found.oddness = softened(oddness, _KNEE)
+        found.sudden, found.lasting = size.sudden, size.lasting
+        found.level, found.cycle = signal - shape, shape
 
 
 @kernel
-def examine_records(m: Columns, rows: Rows, findings: Array) -> None:
-    for row in range(len(rows.slot)):
-        slot, learn = rows.slot[row], rows.learn[row]
-        time = tick(m.clock, slot, rows.time[row], learn)
-        for column in range(findings.shape[1]):
-            found: Any = findings[row, column]
-            found.oddness = found.sudden = found.lasting = 0.0
-            found.caution = 1.0
-            found.score = found.expected = found.low = found.high = math.nan
-            m.relations.in_hand[column].value = math.nan
+def keep_time(c: Clock, rows: Rows, steps: Floats) -> None:
+    """Fill in the times that are missing, and each row's usual step."""
+    for row, slot in enumerate(rows.slot):
+        rows.time[row] = tick(c, slot, rows.time[row], rows.learn[row])
+        steps[row] = c.pace[slot].step
+
+
+@kernel
+def examine_columns(
+    m: Columns, rows: Rows, steps: Floats, first: int, stop: int, findings: Array
+) -> None:
+    for column in range(first, stop):
+        for row, slot in enumerate(rows.slot):
+            found, learn = findings[column, row], rows.learn[row]
+            clear(found)
             is_warming = learn and m.counter.moves[slot, column].records < WARM_UP
             values: Floats = rows.bounded if is_warming else rows.values
             if not math.isnan(values[row, column]):
-                at = Moment(slot, column, time, m.clock.pace[slot].step, learn)
+                at = Moment(slot, column, rows.time[row], steps[row], learn)
                 _examine_value(m, at, softened(values[row, column], LARGEST_LEARNED), found)
-        for block in range(m.relations.block.shape[1]):
-            column, oddness, implied, reach = relate(m.relations, slot, block, learn)
-            found = findings[row, column]
+
+
+@kernel
+def relate_columns(r: Relations, rows: Rows, findings: Array) -> None:
+    for row, slot in enumerate(rows.slot):
+        for column in range(len(findings)):
+            found: Any = findings[column, row]
+            member: Any = r.in_hand[column]
+            member.value, member.cycle = found.level, found.cycle
+            member.is_odd = found.oddness > MARGIN
+            if rows.learn[row] and not math.isnan(found.changes):
+                follow_footing(r, slot, column, found.changes)
+        for block in range(r.block.shape[1]):
+            column, oddness, implied, reach = relate(r, slot, block, rows.learn[row])
+            found = findings[column, row]
             # A value that is plainly off its own forecast is explained by that.
-            if oddness > 1 and not (oddness < found.oddness or found.sudden > _KNEE):
+            is_explained = oddness < found.oddness or found.sudden > _KNEE
+            if oddness > 1 and not (is_explained or math.isnan(found.level)):
                 found.oddness = softened(oddness, _KNEE)
-                _expect(m, slot, column, implied, reach, found)
+                expect(found, implied, reach)

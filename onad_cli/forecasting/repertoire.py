@@ -48,13 +48,6 @@ def learn_kind(has_been: Any, value: float) -> None:
     has_been.votes = min(has_been.votes + (1 if value == has_been.mostly else -1), _MOST_VOTES)
 
 
-@helper
-def possible(has_been: Any, value: float) -> float:
-    """The nearest value of the kind that the column has always had."""
-    value = value if has_been.negative or not value < 0 else 0.0
-    return float(value if has_been.fractional else np.floor(value + 0.5))
-
-
 @routine
 def meet(
     known: Array, lately: Array, value: float, now: float, age: float, is_run: bool, learn: bool

@@ -47,7 +47,7 @@ def _code(size: float) -> int:
 
 @helper
 def _cell(table: Array, number: float) -> tuple[int, int]:
-    return bin_of(number, table.shape[1]), bin_of(number // table.shape[1], table.shape[2])
+    return bin_of(number, table.shape[1]), bin_of(number / table.shape[1], table.shape[2])
 
 
 @routine
@@ -87,5 +87,6 @@ def learn_surprise(s: Schedule, slot: int, column: int, time: float, error: floa
     half_hour = np.floor(time / _HALF_HOUR)
     if error or half_hour != now.half_hour:
         _note(s.daily[slot, column], half_hour, half_hour != now.half_hour, error)
-        _note(s.weekly[slot, column], half_hour // 2, half_hour // 2 != now.half_hour // 2, error)
+        hour = np.floor(half_hour / 2)
+        _note(s.weekly[slot, column], hour, hour != np.floor(now.half_hour / 2), error)
         now.half_hour = half_hour

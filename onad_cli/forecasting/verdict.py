@@ -122,8 +122,8 @@ def _totals(findings: Array) -> tuple[float, Measures]:
             score = found.score**2 + (score if score > 0 else 0.0)
             oddness, sudden = oddness + found.oddness**8, sudden + found.sudden**2
             lasting += found.lasting**2
-    roots = Measures(oddness**0.125, math.sqrt(sudden), math.sqrt(lasting))
-    return math.sqrt(score), roots
+    oddness = math.sqrt(math.sqrt(math.sqrt(oddness)))
+    return math.sqrt(score), Measures(oddness, math.sqrt(sudden), math.sqrt(lasting))
 
 
 @helper
@@ -137,7 +137,7 @@ def _caution(findings: Array) -> float:
 
 @kernel
 def decide(v: Verdicts, slots: Ints, learn: Flags, findings: Array, out: Verdict) -> None:
-    growth = findings.shape[1] ** _GROWTH_WITH_WIDTH
+    growth = len(findings) ** _GROWTH_WITH_WIDTH
     for row, slot in enumerate(slots):
         recent: Any = v.recent[slot]
         youth = _YOUTH / (_YOUTH + v.learned[slot].records)
@@ -146,16 +146,16 @@ def decide(v: Verdicts, slots: Ints, learn: Flags, findings: Array, out: Verdict
             _usual(v.sudden, slot, _SUDDEN, youth, growth),
             _usual(v.lasting, slot, _LASTING, youth, growth),
         )
-        caution = _caution(findings[row])
+        caution = _caution(findings[:, row])
         bars = Measures(
             _ODDNESS.margin * usual.oddness * caution,
             _SUDDEN.margin * usual.sudden * caution**_CAUTION_FOR_SIZE,
             _LASTING.margin * usual.lasting,
         )
-        for column, found in enumerate(findings[row]):
+        for column, found in enumerate(findings[:, row]):
             size = max(found.sudden / bars.sudden, found.lasting / bars.lasting)
             out.blame[row, column] = max(found.oddness / bars.oddness, size) ** 4
-        size, total = _totals(findings[row])
+        size, total = _totals(findings[:, row])
         out.score[row] = out.at_once[row] = out.evidence[row] = size
         if math.isnan(size):
             continue

@@ -37,9 +37,11 @@ def _in_lane(lane: int, job: Callable[[], Result]) -> Result:
 
 
 def run(jobs: Sequence[Callable[[], Result]], own_scratch: bool = False) -> list[Result]:
-    """Jobs that run the same stages need `own_scratch`. Within a job, further ones run in turn."""
+    """Jobs that run the same stages need `own_scratch`. Within a job, further ones run in turn,
+    but the first of jobs that share no stage may spread out again."""
     if COUNT == 1 or len(jobs) == 1 or _local.is_busy:
         return [job() for job in jobs]
-    pool = _pool(os.getpid())
-    futures = [pool.submit(_in_lane, lane * own_scratch, job) for lane, job in enumerate(jobs)]
-    return [future.result() for future in futures]
+    pool, here = _pool(os.getpid()), jobs[: not own_scratch]
+    others = enumerate(jobs[len(here) :])
+    futures = [pool.submit(_in_lane, lane * own_scratch, job) for lane, job in others]
+    return [job() for job in here] + [future.result() for future in futures]

@@ -49,8 +49,10 @@ def closer(value: float, first: float, second: float) -> float:
 
 @helper
 def bin_of(visit: float, bins: int) -> int:
-    place = visit % bins
-    return int(place) if 0 <= place < bins else 0
+    """`visit` modulo `bins`, in whole numbers: that of floats is many times slower."""
+    if 0 <= visit < bins:
+        return int(visit)
+    return math.floor(visit) % bins if abs(visit) < 1e18 else 0
 
 
 @routine

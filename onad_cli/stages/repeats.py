@@ -17,6 +17,7 @@ _RATE = 0.02
 class RepeatsState(NamedTuple):
     last: Floats
     run: Floats
+    runs: Floats
     share: Floats
     """Of recent values that were the same as the one before."""
 
@@ -28,24 +29,22 @@ def _find_blips(
     for row in range(len(slots)):
         if not learn[row]:
             continue
-        own, last, run, share = (
-            values[row],
-            m.last[slots[row]],
-            m.run[slots[row]],
-            m.share[slots[row]],
-        )
+        own, slot = values[row], slots[row]
+        last, run, share, runs = m.last[slot], m.run[slot], m.share[slot], m.runs[slot]
         discrete = 0
         for column in range(len(own)):
             # With no branch, so that the columns are vectorised.
             is_same = own[column] == last[column]
             last[column], run[column] = own[column], (run[column] + 1) * is_same
+            runs[column] += not is_same
             share[column] += _RATE * (is_same - share[column])
             discrete += share[column] > LEAST_SHARE_REPEATED
         if discrete:
             worst = 0
             for column in range(1, len(own)):
                 worst = column if blame[row, column] > blame[row, worst] else worst
-            out[row] = share[worst] > LEAST_SHARE_REPEATED and run[worst] < LONGEST_BLIP
+            is_plain = run[worst] < LONGEST_BLIP or runs[worst] == 1
+            out[row] = share[worst] > LEAST_SHARE_REPEATED and is_plain
 
 
 class Repeats(Keyed):
@@ -55,11 +54,12 @@ class Repeats(Keyed):
             RepeatsState,
             last=floats(width, fill=math.nan),
             run=amounts(width),
+            runs=amounts(width),
             share=amounts(width),
         )
 
     def blips(self, slot: Ints, values: Floats, blame: Floats, learn: Flags) -> Flags:
-        """The rows whose blame lies with a short visit to another of a column's few values."""
+        """The rows whose blame lies with a short visit to one of a few values, or the only one."""
         found = np.zeros(len(slot), np.bool_)
         if values.size:
             _find_blips(self.model, slot, values, blame, learn, found)

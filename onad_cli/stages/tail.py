@@ -18,8 +18,6 @@ _DOUBT = 8.0
 _PRIOR_SHAPE = 0.2
 _PRIOR_STRENGTH = 1.5
 _SMALLEST_SCALE = 1e-3
-# Scores that have hardly differed have no scale but their own size.
-_LEAST_HEIGHT = 0.02
 # From few scores, Hill's index of a light tail comes out too high: such a tail steepens later.
 _HILL_BIAS, _FEW, _HEAVIEST = 0.3, 150.0, 2.0
 # A score this many times the tail's start was learned only because the key was new.
@@ -48,7 +46,7 @@ def fit_tail(m: Sketch, slot: int) -> None:
     scale = (top - bottom) * shape / (1.0 - math.exp(-2.0 * span * shape))
     # Scores that come in clumps can have a flat top: the tail is no lighter than the whole.
     median = value_at(m, slot, 0.5 * total)
-    height = max(top - median, _LEAST_HEIGHT * abs(top), _SMALLEST_SCALE)
+    height = max(top - median, _SMALLEST_SCALE)
     overall = height / math.log(0.5 * total / rank)
     m.tail[slot, START] = top
     m.tail[slot, SHARE] = rank / total

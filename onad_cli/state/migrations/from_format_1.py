@@ -66,7 +66,7 @@ def _bring_arrays_forward(arrays: Document) -> None:
         name = path.rpartition("/")[2]
         if name == "calibration":
             arrays[path] |= fresh("runs") | {"tail": _shorter_tails(arrays[path]["tail"])}
-            arrays[path.removesuffix(name) + "repeats"] = fresh("last run share")
+            arrays[path.removesuffix(name) + "repeats"] = fresh("last run runs share")
         elif name == "rarity":
             arrays[path] |= fresh("recent clock")
             arrays[f"{path}/peaks"] = fresh("stretch peak usual typical highest ages")
