@@ -1,33 +1,33 @@
 """The Python interface: the command's pipeline, on data in memory."""
 
+import json
 import os
-import sys
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any, Self
 
 import numpy as np
 
 from onad_cli.config.load import Request, parse_config, plain_config
 from onad_cli.core.errors import UsageError
+from onad_cli.core.incident import Mark
 from onad_cli.core.results import BAND_PARTS, Reason, Results
 from onad_cli.core.wanted import Wanted
-from onad_cli.formats.columnar import matrix_records, object_records
-from onad_cli.formats.object_columns import OversizedError
-from onad_cli.formats.records import Records
+from onad_cli.formats.events import event_lines
 from onad_cli.numerics.arrays import Array, Flags, Floats
+from onad_cli.run import feedback
 from onad_cli.run.events import Block, Collector, End
+from onad_cli.run.in_memory import blocks_of
 from onad_cli.run.loop import Loop
 from onad_cli.run.training import fit_model
+from onad_cli.state import key_choice
 from onad_cli.state.counters import Counters
 from onad_cli.state.model import Model
-from onad_cli.state.store import Store, read_model
+from onad_cli.state.store import Store, edited_model, read_model
 
-_SOURCE = "data"
-_BLOCK_ROWS = 4096
+ConfigSource = Mapping[str, Any] | str | os.PathLike[str] | None
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,10 @@ class Scores:
     why: list[list[Reason] | None]
     band: dict[str, dict[str, Floats]]
     """With `band=True`: for each numeric feature, its `expected`, `low` and `high`."""
+    incident: list[str | None]
+    severity: list[str | None]
+    events: list[dict[str, Any]]
+    """Those of `--only incidents`."""
 
     def __len__(self) -> int:
         return len(self.score)
@@ -60,16 +64,13 @@ class Scorer:
 
     def __init__(
         self,
-        config: Mapping[str, Any] | str | os.PathLike[str] | None = None,
+        config: ConfigSource = None,
         *,
         band: bool = False,
         **inputs: Any,
     ) -> None:
         self._wanted = Wanted(band=band)
-        if isinstance(config, str | os.PathLike):
-            self._request = Request.named(os.fspath(config), inputs)
-        else:
-            self._request = Request(parse_config(dict(config or {})), inputs)
+        self._request = _request(config, inputs)
         self._use(Model.new(self._request))
 
     def _use(self, model: Model) -> None:
@@ -82,6 +83,8 @@ class Scorer:
 
     def _loop(self, frozen: bool) -> Loop:
         model = self._model
+        if frozen and model.target:
+            raise UsageError("the model adapts in its first call, which cannot be frozen")
         if frozen and not self._frozen:
             # It shares what was learned, and keeps counts of its own.
             view = replace(model, counters=Counters(), other_fields=list(model.other_fields))
@@ -94,12 +97,53 @@ class Scorer:
         return self._frozen if frozen and self._frozen else self._live
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], *, band: bool = False) -> Self:
-        """From a state file, whether the command or `save` wrote it."""
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        config: ConfigSource = None,
+        *,
+        band: bool = False,
+        adapt: bool = False,
+        **inputs: Any,
+    ) -> Self:
+        """From a state file. `config` and keywords must agree with it, unless it is to `adapt`."""
         model = read_model(os.fspath(path))
-        scorer = cls(plain_config(model.config), band=band)
+        model.agree(_request(config, inputs), adapt)
+        return cls._of(model, band)
+
+    @classmethod
+    def _of(cls, model: Model, band: bool) -> Self:
+        scorer = cls(
+            plain_config(model.target.merged() if model.target else model.config), band=band
+        )
         scorer._use(model)
         return scorer
+
+    @classmethod
+    @contextmanager
+    def editing(cls, path: str | os.PathLike[str], wait: float = 0.0) -> Iterator[Self]:
+        """Load a state, and save it at the end of the block. It is locked all the while."""
+        with edited_model(os.fspath(path), wait) as model:
+            scorer = cls._of(model, band=False)
+            yield scorer
+            scorer._loop(frozen=False)
+
+    def accept(self, data: Any, *, undo: bool = False) -> list[str]:
+        """As `onad accept`, for events or records. Returns what has changed, in words."""
+        self._loop(frozen=False)
+        changed = feedback.accept(self._model, blocks_of(data, 1), "onad_", undo)
+        return [each.in_words() for each in changed]
+
+    def forget(self, **patterns: str) -> list[tuple[str, ...]]:
+        """As `onad state forget`: `forget(host="web-*")`. Returns the keys that are gone."""
+        if not patterns:
+            raise UsageError("name the keys to forget, as in forget(host='web-1')")
+        self._loop(frozen=False)
+        values = {name: [str(value)] for name, value in patterns.items()}
+        choice = key_choice.KeyChoice(values, self._model.config.input.group_by)
+        gone = key_choice.forget(self._model, choice)
+        self._use(self._model)
+        return gone
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a state file, under the same lock as the command."""
@@ -127,7 +171,7 @@ class Scorer:
     def fit(self, data: Any) -> Self:
         """Forget all, and train on a whole data set, as `onad fit` does."""
         model = Model.new(self._request)
-        fit_model(model, _blocks(data, 1), _warn)
+        fit_model(model, blocks_of(data, 1), _warn)
         if not model.pipeline:
             raise UsageError("there are no records to fit on")
         self._use(model)
@@ -141,19 +185,34 @@ class Scorer:
         """
         loop = self._loop(frozen)
         try:
-            loop.run(map(Block, _blocks(data, self._model.counters.records + 1)))
+            loop.run(map(Block, blocks_of(data, self._model.counters.records + 1)))
             loop.feed(End(is_whole=False))
         finally:
-            parts = [each.results for each in self._scored.drain()] or [Results.unscored(0)]
-        why: list[list[Reason] | None] = []
+            blocks = self._scored.drain()
+        parts = [each.results for each in blocks] or [Results.unscored(0)]
+        why: list[Any] = []
+        marks: dict[str, list[Any]] = {name: [] for name in Mark._fields}
         for part in parts:
             first = len(why)
-            why += [None] * len(part.score)
+            for column in (why, *marks.values()):
+                column += [None] * len(part.score)
             for row, reasons in part.why.items():
                 why[first + row] = reasons
+            for row, mark in part.marks.items():
+                marks["incident"][first + row], marks["severity"][first + row] = mark
+        lines = (line for r, found in blocks for line in event_lines(r, found.events))
+        events = [json.loads(bytes(line)) for line in lines]
         names = ("score", "p", "anomaly", "alert", "drift")
-        arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
-        return Scores(**arrays, why=why, band=_bands(parts))
+        columns: dict[str, Any] = {n: np.concatenate([getattr(p, n) for p in parts]) for n in names}
+        columns.update(marks)
+        return Scores(**columns, why=why, band=_bands(parts), events=events)
+
+
+def _request(config: ConfigSource, inputs: dict[str, Any]) -> Request:
+    inputs = {n: os.fspath(v) if isinstance(v, os.PathLike) else v for n, v in inputs.items()}
+    if isinstance(config, str | os.PathLike):
+        return Request.named(os.fspath(config), inputs)
+    return Request(None if config is None else parse_config(dict(config)), inputs)
 
 
 def _bands(parts: list[Results]) -> dict[str, dict[str, Floats]]:
@@ -168,60 +227,3 @@ def _bands(parts: list[Results]) -> dict[str, dict[str, Floats]]:
 
 def _warn(message: str) -> None:
     warnings.warn(f"onad: {message}", stacklevel=2)
-
-
-def _blocks(data: Any, line: int) -> Iterator[Records]:
-    if isinstance(data, np.ndarray):
-        if data.ndim not in (1, 2) or data.dtype.kind not in "biuf":
-            raise UsageError("an array must hold numbers, with a row for each record")
-        matrix = data[:, None] if data.ndim == 1 else data
-        if len(matrix) and not matrix.shape[1]:
-            raise UsageError("the array has no columns")
-        if type(matrix) is not np.ndarray:
-            matrix = np.asarray(np.ma.filled(matrix.astype(float), np.nan))
-        for first in range(0, len(matrix), 4 * _BLOCK_ROWS):
-            yield matrix_records(matrix[first : first + 4 * _BLOCK_ROWS], _SOURCE, line + first)
-    elif hasattr(data, "__arrow_c_stream__"):
-        from onad_cli.formats.parquet.reader import table_records
-
-        table = _arrow_table(data)
-        for first in range(0, table.num_rows, 4 * _BLOCK_ROWS):
-            yield table_records(table.slice(first, 4 * _BLOCK_ROWS), _SOURCE, line + first)
-    else:
-        rows = iter([data] if isinstance(data, Mapping) else data)
-        while block := list(islice(rows, _BLOCK_ROWS)):
-            try:
-                yield object_records(_plain_rows(block), _SOURCE, line)
-            except OversizedError as error:
-                row, cause = min(error.causes.items())
-                raise UsageError(f"record {line + row}: {cause}") from None
-            line += len(block)
-
-
-def _plain_rows(rows: list[Any]) -> list[Any]:
-    if set(map(type, rows)) <= {dict, list}:
-        return rows
-    if any(isinstance(row, str | bytes) for row in rows):
-        raise UsageError("a record must be a dict, a list or a number, not text")
-    return [
-        dict(row)
-        if isinstance(row, Mapping)
-        else list(row)
-        if isinstance(row, Sequence | np.ndarray)
-        else [row]
-        for row in rows
-    ]
-
-
-def _arrow_table(data: Any) -> Any:
-    import pyarrow as pa
-
-    pandas = sys.modules.get("pandas")
-    try:
-        if pandas and isinstance(data, pandas.DataFrame | pandas.Series):
-            # An index of times is the time field; any other is not a field.
-            frame = pandas.DataFrame(data)
-            return pa.Table.from_pandas(frame, preserve_index=frame.index.dtype.kind == "M")
-        return pa.table(data)
-    except (pa.ArrowException, ValueError) as error:
-        raise UsageError(f"cannot read the table: {error}") from None

@@ -280,6 +280,22 @@ def timed(records):
     return [record | {"time": 1_700_000_000 + 60 * at} for at, record in enumerate(records)]
 
 
+def fleet(minutes, faults, hosts="ab", seed=0):
+    """Each host's `cpu` near 50 and `mem` near 70. A fault adds to `cpu`, by host and minute."""
+    values = np.random.default_rng(seed).normal(size=(minutes, len(hosts), 2)).clip(-2.5, 2.5)
+    times = (np.datetime64("2026-01-01T00:00:00") + 60 * np.arange(minutes)).astype(str)
+    return [
+        {
+            "time": f"{times[at]}Z",
+            "host": host,
+            "cpu": round(50 + cpu + faults.get((host, at), 0), 2),
+            "mem": round(70 + mem, 2),
+        }
+        for at, row in enumerate(values.tolist())
+        for host, (cpu, mem) in zip(hosts, row, strict=True)
+    ]
+
+
 def run_array(config, values, times=None, fit_on=None):
     """The pipeline's results on an array, a minute apart unless `times` is an array or False."""
     model = config if isinstance(config, Model) else new_model(config)

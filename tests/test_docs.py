@@ -64,7 +64,7 @@ def test_the_reference_is_current():
     "command",
     [
         *(c for c in COMMANDS if c != "state"),
-        *(f"state {c}" for c in ("show", "export", "import", "diff")),
+        *(f"state {c}" for c in ("show", "forget", "export", "import", "diff")),
     ],
 )
 def test_each_command_has_an_example_and_a_place_in_the_manual(command):

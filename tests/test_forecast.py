@@ -145,7 +145,7 @@ def test_the_quick_levels_are_exponential_means():
     means = np.zeros(len(level.RATES) - 1)
     for age, value in enumerate(values, 2):
         means += v.baseline[0, 0, none]["trend"]
-        call(level.compare, v, 0, 0, none, value, 1.0)
+        call(level.compare, v, 0, 0, none, value, 1.0, True)
         np.testing.assert_allclose(v.errors[none, 1:], value - means, atol=1e-9)
         call(level.smooth, v, 0, 0, none, np.inf, True)
         means += np.maximum(level.RATES[1:], 2 / age) * (value - means)

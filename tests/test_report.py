@@ -52,7 +52,7 @@ def test_an_incident_jumps_to_its_key_and_time(tmp_path, kind):
     shown = in_browser(tmp_path / "page.html")
     assert shown["title"] == "db-1"
     assert (
-        "2026-03-04T03" < shown["range"][0] < "2026-03-04T07" < shown["range"][1] < "2026-03-04T11"
+        "2026-03-03T10" < shown["range"][0] < "2026-03-03T13" < shown["range"][1] < "2026-03-03T18"
     )
     assert shown["labels"] == ["score", "cpu", "mem", "latency_ms", "disk.read", "disk.write"]
     assert (shown["lines"], shown["curves"], shown["fetched"]) == (6, 1, 0)

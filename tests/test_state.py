@@ -214,11 +214,11 @@ def test_what_counts_as_agreement(config, flags, agrees):
     request = Request(None if config is None else parse_config(config), flags)
     model = reloaded(model)
     if agrees:
-        model.accept(request)
+        model.agree(request)
         assert model.config.input.group_by == ("host",)
     else:
         with pytest.raises(UsageError, match="disagree"):
-            model.accept(request)
+            model.agree(request)
 
 
 def test_flags_for_one_run_are_not_stored_whatever_their_value(tmp_path):

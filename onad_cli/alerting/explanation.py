@@ -12,9 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onad_cli.alerting.bands import Bands
-from onad_cli.config.settings import FieldRule, Threshold
 from onad_cli.core.batch import Batch, Column, numeric
-from onad_cli.core.names import matching
 from onad_cli.core.results import MOST_REASONS, Reason
 from onad_cli.numerics.arrays import Bytes, Flags, Floats, Ints
 from onad_cli.numerics.jit import kernel
@@ -168,29 +166,3 @@ def _rounded(expected: float, value: float | None) -> float | None:
     is_close = 0 < distance < abs(expected) * 1e-3
     digits = 3 + math.ceil(math.log10(abs(expected) / distance)) if is_close else 6
     return _json_number(float(f"{expected:.{digits}g}"))
-
-
-class Relevance:
-    """The threshold's `direction` and `min_deviation`, by field."""
-
-    def __init__(self, threshold: Threshold, fields: Sequence[str]) -> None:
-        self._rules: dict[str, FieldRule] = dict.fromkeys(fields, threshold)
-        for pattern, rule in threshold.fields.items():
-            self._rules |= dict.fromkeys(matching(pattern, fields), rule)
-        self.is_active = any(
-            rule.direction != "both" or rule.min_deviation.amount for rule in self._rules.values()
-        )
-
-    def counts(self, reasons: list[Reason]) -> bool:
-        """Whether any field with a large part of the blame moved in a way that matters."""
-        major = [reason for reason in reasons if reason["share"] >= reasons[0]["share"] / 2]
-        return any(map(self._matters, major))
-
-    def _matters(self, reason: Reason) -> bool:
-        value, expected = reason["value"], reason["expected"]
-        if not (isinstance(value, int | float) and isinstance(expected, int | float)):
-            return True
-        rule = self._rules[reason["field"]]
-        least = rule.min_deviation.scaled * (abs(expected) if rule.min_deviation.unit else 1)
-        change = {"up": value - expected, "down": expected - value, "both": abs(value - expected)}
-        return bool(change[rule.direction] >= least)

@@ -1,81 +1,153 @@
-"""Grouping a key's anomalies into incidents, each with one alert, and one more each time that it
-gets far worse."""
+"""Each key's open incident, and its events: it opens, may get worse, and ends."""
 
+import hashlib
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
 
+import msgspec
 import numpy as np
+import orjson
 
+from onad_cli.alerting.cooldown import Cooldown
+from onad_cli.alerting.severity import is_worse, severity_of
 from onad_cli.config.settings import Threshold
 from onad_cli.core.batch import Batch
-from onad_cli.numerics.arrays import Flags, Floats, Ints
-from onad_cli.numerics.jit import kernel
-from onad_cli.numerics.keyed import Keyed, counts, floats
+from onad_cli.core.incident import SEVERITIES, Event, Mark, Reason, RowEvent
+from onad_cli.core.results import Results
+from onad_cli.core.wording import iso_time
+from onad_cli.numerics.arrays import Array, Floats, Ints
+from onad_cli.numerics.keyed import Keyed, counts, floats, strings
 
-# Far worse is a -log p a tenth above the last alert's, and this much more: about five times the
-# deviation, so that evidence which only piles up alerts again seldom.
-_WORSE_FACTOR, _WORSE_STEP = 1.1, 20.0
+TimesOf = Callable[[Ints], Floats]
+"""The times of some rows. Few are asked for, so a run need not read them all."""
+# A letter comes before the digits, so that no reader takes an id for a number.
+_ID_BYTES = 7
 
 
 class IncidentsState(NamedTuple):
-    streak: Ints
-    quiet_records: Floats
-    """Records since the incident's last anomaly; infinite when no incident is open."""
-    last_time: Floats
+    id: Array
+    """Empty while none is open."""
+    start: Array
+    why: Array
+    """The last alert's, as JSON."""
     surprise: Floats
-    """-log p of the incident's last alert."""
-
-
-@kernel
-def _alert(
-    m: IncidentsState,
-    slots: Ints,
-    times: Floats,
-    anomaly: Flags,
-    p: Floats,
-    cooldown: float,
-    by_time: bool,
-    consecutive: int,
-    alert: Flags,
-) -> None:
-    for row in range(len(slots)):
-        slot = slots[row]
-        if not anomaly[row]:
-            m.streak[slot] = 0
-            m.quiet_records[slot] += 1
-            continue
-        m.streak[slot] += 1
-        if by_time:
-            over = m.quiet_records[slot] == math.inf or times[row] - m.last_time[slot] >= cooldown
-        else:
-            over = m.quiet_records[slot] >= cooldown
-        surprise = -math.log(p[row])
-        is_worse = not over and surprise > _WORSE_FACTOR * m.surprise[slot] + _WORSE_STEP
-        alert[row] = is_worse or (over and m.streak[slot] >= consecutive)
-        if alert[row]:
-            m.surprise[slot] = surprise
-        if alert[row] or not over:
-            m.quiet_records[slot] = 0
-            # A late record, or one with no time, does not turn the clock back.
-            if times[row] > m.last_time[slot]:
-                m.last_time[slot] = times[row]
+    severity: Ints
+    anomalies: Ints
+    opened: Ints
+    latest_start: Floats
 
 
 class Incidents(Keyed):
-    def __init__(self) -> None:
+    def __init__(self, key_of: Callable[[int], dict[str, str]]) -> None:
         super().__init__()
+        self._key_of = key_of
+        self._cooldown = self.adopt("cooldown", Cooldown())
         self.declare(
             IncidentsState,
-            streak=counts(history=True),
-            quiet_records=floats(fill=math.inf, history=True),
-            last_time=floats(fill=-math.inf, history=True),
-            surprise=floats(fill=math.inf, history=True),
+            **{name: strings(history=True) for name in ("id", "start", "why")},
+            surprise=floats(history=True),
+            severity=counts(most=len(SEVERITIES) - 1, history=True),
+            anomalies=counts(history=True),
+            opened=counts(history=True),
+            latest_start=floats(fill=-math.inf, history=True),
         )
 
-    def alerts(self, batch: Batch, anomaly: Flags, p: Floats, threshold: Threshold) -> Flags:
-        seconds = threshold.cooldown.seconds
-        cooldown = float(threshold.cooldown.amount if seconds is None else seconds)
-        rule = (cooldown, seconds is not None, threshold.min_consecutive)
-        alert = np.zeros(len(batch), np.bool_)
-        _alert(self.model, batch.slot, batch.time, anomaly, p, *rule, alert)
-        return alert
+    def follow(
+        self, batch: Batch, rows: Ints, threshold: Threshold, results: Results, times_of: TimesOf
+    ) -> None:
+        """Add the alerts, marks and events of these rows. One that is muted counts as calm."""
+        turns = self._cooldown.follow(batch, results.anomaly[rows] & batch.learn, threshold)
+        if not len(places := np.flatnonzero(turns.ends | turns.belongs)):
+            return
+        m = self.model
+        columns = (rows, batch.slot, *turns)
+        notable = zip(*(column[places].tolist() for column in columns), strict=True)
+        for (row, slot, ends, opens, belongs), time in zip(
+            notable, times_of(rows[places]).tolist(), strict=True
+        ):
+            if ends and m.id[slot]:
+                results.events.append(RowEvent(row, self._end(slot, time)))
+            if not belongs:
+                continue
+            # An incident that a format 1 state left open has had its alert, and has no id yet.
+            is_new, why = not m.id[slot], results.why[row]
+            if is_new:
+                self._open(slot, time)
+            if self._take(slot, -math.log(results.p[row]), why, is_new):
+                results.alert[row] = opens or not is_new
+                event = self._event("open" if is_new else "worse", slot, time, why)
+                results.events.append(RowEvent(row, event))
+            results.marks[row] = Mark(m.id[slot], SEVERITIES[m.severity[slot]])
+
+    def _open(self, slot: int, time: float) -> None:
+        """The id comes from the key and the time, and from a count where times do not rise."""
+        m = self.model
+        m.opened[slot] += 1
+        is_latest = time > m.latest_start[slot]
+        seed = orjson.dumps([self._key_of(slot), time, 0 if is_latest else int(m.opened[slot])])
+        m.latest_start[slot] = time if is_latest else m.latest_start[slot]
+        m.id[slot] = "i" + hashlib.blake2b(seed, digest_size=_ID_BYTES).hexdigest()
+        m.start[slot], m.severity[slot], m.anomalies[slot] = iso_time(time) or "", 0, 0
+
+    def _take(self, slot: int, surprise: float, why: list[Reason], is_new: bool) -> bool:
+        """Count an anomaly in. Returns whether it is news."""
+        m = self.model
+        m.anomalies[slot] += 1
+        m.severity[slot] = max(severity_of(surprise, m.anomalies[slot], why[0]), m.severity[slot])
+        if not (is_new or is_worse(surprise, m.anomalies[slot], m.surprise[slot])):
+            return False
+        m.why[slot] = orjson.dumps(why).decode()
+        m.surprise[slot] = surprise if is_new else max(surprise, m.surprise[slot])
+        return True
+
+    def _event(
+        self,
+        kind: Literal["open", "worse", "end"],
+        slot: int,
+        time: float,
+        why: list[Reason] | None = None,
+    ) -> Event:
+        m = self.model
+        figures = (SEVERITIES[m.severity[slot]], int(m.anomalies[slot]))
+        times = (m.start[slot] or None, iso_time(time))
+        why = why or _reasons(m.why[slot])
+        return Event(kind, m.id[slot], self._key_of(slot), *times, *figures, why)
+
+    def _end(self, slot: int, time: float) -> Event:
+        event, m = self._event("end", slot, time), self.model
+        m.id[slot] = m.start[slot] = m.why[slot] = ""
+        return event
+
+    def which_open(self, slots: Ints) -> Ints:
+        """The places among `slots` of the keys that have an incident."""
+        return np.flatnonzero(self.model.id[slots].astype(np.bool_))
+
+    def end(self, slots: Ints, times: Floats) -> list[Event]:
+        """End the open incidents of keys that are about to go."""
+        return list(map(self._end, slots.tolist(), times.tolist()))
+
+    def standing(self, slot: int) -> dict[str, Any]:
+        """The key's open incident, as in its events."""
+        fields = msgspec.structs.asdict(self._event("open", slot, math.nan))
+        return {name: value for name, value in fields.items() if name not in ("event", "time")}
+
+    def count_open(self, keys: int) -> dict[str, int]:
+        severities = self.model.severity[self.which_open(np.arange(keys))]
+        totals = np.bincount(severities, minlength=len(SEVERITIES)).tolist()
+        return dict(zip(SEVERITIES, totals, strict=True))
+
+
+class _Reason(msgspec.Struct):
+    field: str
+    value: Any
+    expected: Any
+    share: float
+
+
+def _reasons(text: str) -> list[Reason]:
+    """A state may have been edited."""
+    try:
+        return list(map(msgspec.structs.asdict, msgspec.json.decode(text, type=list[_Reason])))
+    except msgspec.DecodeError:
+        return []

@@ -92,6 +92,7 @@ class Backfill:
                 yield pieces, before, path
                 before = pieces[-1]
             return
+        config = self._model.config
         owners = part_of(self._pipeline.keys.hashes(), self._count)
         self._untouched = np.ones(len(owners), np.bool_)
         for number in range(self._count):
@@ -103,25 +104,15 @@ class Backfill:
                 yield (
                     pieces,
                     None,
-                    self._write_model(number, self._joined([(self._pipeline, slots)])),
+                    self._write_model(number, Pipeline.joined(config, [(self._pipeline, slots)])),
                 )
 
     def _write_model(self, number: int, pipeline: Pipeline) -> Path:
         model, path = self._model, self._job.work / f"model-{number}"
-        path.write_bytes(
-            document.dumps(Model(model.config, model.request, pipeline, [], model.other_fields))
-        )
+        part = Model(model.config, model.request, pipeline, [], model.other_fields)
+        part.accepted = model.accepted
+        path.write_bytes(document.dumps(part))
         return path
-
-    def _joined(self, sources: list[tuple[Pipeline, Any]]) -> Pipeline:
-        """A pipeline with the given slots of others."""
-        joined, first = Pipeline(self._model.config), 0
-        joined.keys.open(sum(len(slots) for _, slots in sources))
-        for pipeline, slots in sources:
-            joined.copy_slots(slice(first, first + len(slots)), pipeline, slots)
-            first += len(slots)
-        joined.keys.index()
-        return joined
 
     def score(self, name_of: Callable[[int], Path]) -> list[str]:
         """Write the parts, bring the model up to date, and return what the workers had to say."""
@@ -139,8 +130,9 @@ class Backfill:
             theirs = read_model(each.model)
             assert theirs.pipeline
             sources.append((theirs.pipeline, np.arange(len(theirs.pipeline.keys))))
+            model.last_time = float(np.fmax(model.last_time, theirs.last_time))
             model.other_fields = list(dict.fromkeys(model.other_fields + theirs.other_fields))
-        model.pipeline = self._joined(sources)
+        model.pipeline = Pipeline.joined(model.config, sources)
         # So that `run --new-only` on the same files takes only what they gain from here on.
         paths = [os.path.abspath(name) for name in self._files]
         ends = {

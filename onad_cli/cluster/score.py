@@ -17,9 +17,10 @@ from onad_cli.cluster.split import Piece, read_piece
 from onad_cli.config.settings import Input
 from onad_cli.files.sink import Sink
 from onad_cli.formats.writer import Chunk
+from onad_cli.run.event_output import output_for
 from onad_cli.run.events import Block, End
 from onad_cli.run.loop import Loop
-from onad_cli.run.output import Output, OutputOptions
+from onad_cli.run.output import INCIDENTS, OutputOptions
 from onad_cli.state import document
 from onad_cli.state.counters import Counters
 from onad_cli.state.store import read_model
@@ -75,10 +76,11 @@ def score_part(part: Part, job: Job) -> Done:
         )
     model.counters = Counters()
     folder, format = Path(tempfile.mkdtemp(dir=job.work)), part.pieces[0].format
-    options = dataclasses.replace(job.output, format=format if format.writer else None)
+    keeps_format = format.writer and job.output.only != INCIDENTS
+    options = dataclasses.replace(job.output, format=format if keeps_format else None)
     with (folder / "output").open("wb") as file:
         sink = _PackingSink(file.fileno(), str(part.output))
-        with Output(sink, model, options, notices.append) as output:
+        with output_for(sink, model, options, notices.append) as output:
             loop = Loop(model, notices.append, [output], frozen=job.frozen, wanted=options.wanted)
             for piece in part.pieces:
                 loop.run(read_piece(piece, job.settings, loop.prepare))

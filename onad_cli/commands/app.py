@@ -18,6 +18,7 @@ COMMANDS = (
     "transform",
     "threshold",
     "evaluate",
+    "accept",
     "state",
     "init",
     "stages",

@@ -21,7 +21,7 @@ from onad_cli.files.compression import SUFFIXES
 from onad_cli.formats.registry import INPUT_FORMATS, JSONL
 from onad_cli.run.events import records_in
 from onad_cli.run.inputs import Inputs
-from onad_cli.run.output import OutputOptions
+from onad_cli.run.output import INCIDENTS, OutputOptions
 from onad_cli.run.resolver import Resolver
 from onad_cli.state.model import Model
 from onad_cli.state.store import open_model
@@ -91,7 +91,7 @@ def backfill(
             inputs.bad.report(name, rejects[:1] if inputs.settings.strict else rejects)
             if inputs.settings.strict:
                 return inputs.bad.status
-        extension = _extension(files[0], model.config.input.format)
+        extension = _extension(files[0], model.config.input.format, how.only)
         for notice in job.score(lambda number: folder / f"part-{number:05d}{extension}"):
             terminal.say(notice)
         if store:
@@ -116,10 +116,10 @@ def _resolve(model: Model, inputs: Inputs, terminal: Terminal, frozen: bool) -> 
     return True
 
 
-def _extension(name: str, input_format: str | None) -> str:
-    """That of the input, with its compression. Scored lines are JSON."""
+def _extension(name: str, input_format: str | None, only: str | None) -> str:
+    """That of the input, with its compression. Scored lines and events are JSON."""
     path = Path(name)
     packing = path.suffix if path.suffix in SUFFIXES else ""
     own = Path(path.stem).suffix if packing else path.suffix
     is_rewritten = input_format and INPUT_FORMATS[input_format].shapes_fields
-    return (f".{JSONL.name}" if is_rewritten else own) + packing
+    return (f".{JSONL.name}" if is_rewritten or only == INCIDENTS else own) + packing

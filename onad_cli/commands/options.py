@@ -14,8 +14,8 @@ from onad_cli.core.wanted import Wanted
 from onad_cli.formats.registry import INPUT_FORMATS, OUTPUT_FORMATS, Format
 
 OUTPUT, _FIELDS, _READING = "Output", "Fields", "Reading"
-_FILTERS = ("anomalies", "alerts")
-_EXTRAS = ("band",)
+_FILTERS = ("anomalies", "alerts", "incidents")
+_EXTRAS = ("band", "incident")
 _NAME_LISTS = ("features", "ignore", "group_by", "categories")
 
 
@@ -50,10 +50,12 @@ OutputFormat = Annotated[
     str | None,
     option(f"{_either(OUTPUT_FORMATS)}. Default: as the input.", OUTPUT, metavar="FORMAT"),
 ]
-Only = Annotated[str | None, option("Keep only `anomalies` or `alerts`.", OUTPUT, metavar="KIND")]
+Only = Annotated[
+    str | None,
+    option("Keep only `anomalies` or `alerts`; or print `incidents`.", OUTPUT, metavar="KIND"),
+]
 With = Annotated[
-    list[str] | None,
-    option("Add fields. band: what was expected of each number.", OUTPUT, "--with", metavar="A,B"),
+    list[str] | None, option(f"Add fields: {_either(_EXTRAS)}.", OUTPUT, "--with", metavar="A,B")
 ]
 Windows = Annotated[
     str | None, option("Labels as time windows: a file of start,end rows.", _FIELDS, metavar="FILE")
@@ -117,6 +119,10 @@ class InputFlags:
     ] = None
     rejects: Annotated[
         str | None, option("Append unreadable records to this file.", _READING, metavar="FILE")
+    ] = None
+    mute: Annotated[
+        str | None,
+        option("Time windows that never alert, and are not learned.", _FIELDS, metavar="FILE"),
     ] = None
 
     def request(self, config: str | None) -> Request:

@@ -26,12 +26,13 @@ from onad_cli.files.own_files import OwnFiles
 from onad_cli.files.sink import Sink
 from onad_cli.formats.registry import PARQUET
 from onad_cli.run.checkpoints import Checkpoints, Interval
+from onad_cli.run.event_output import output_for
 from onad_cli.run.inputs import Inputs
 from onad_cli.run.loop import Loop
-from onad_cli.run.output import Output, OutputOptions
+from onad_cli.run.output import INCIDENTS, OutputOptions
 from onad_cli.run.saver import Saver
 from onad_cli.state.model import Model
-from onad_cli.state.store import open_model
+from onad_cli.state.store import Store, open_model
 
 ANOMALIES_FOUND = 3
 _OUTPUT, _CRON = options.OUTPUT, "Cron and long runs"
@@ -77,11 +78,11 @@ class RunFlags:
         only, wanted = checked_filter(self.only), checked_extras(self.extras)
         return OutputOptions(format, only, self.prefix, not self.new_only, wanted)
 
-    def write_metrics(self, model: Model) -> None:
+    def write_metrics(self, model: Model, store: Store | None) -> None:
         if self.metrics:
             from onad_cli.report.metrics import write_metrics
 
-            write_metrics(self.metrics, model)
+            write_metrics(self.metrics, model, store.path if store else None)
 
 
 @with_option_groups
@@ -91,6 +92,9 @@ def run(
     config: options.ConfigName = None,
     state: options.StatePath = None,
     frozen: options.Frozen = False,
+    adapt: Annotated[
+        bool, option("Carry the state over to a changed config.", None, "--adapt")
+    ] = False,
     quiet: options.Quiet = False,
     flags: InputFlags,
     settings: RunFlags,
@@ -102,24 +106,28 @@ def run(
     every, how, request = settings.interval(), settings.output_options(), flags.request(config)
     if settings.new_only and (not state or frozen or not files or "-" in files):
         raise UsageError("--new-only needs files, and a --state that is not --frozen")
+    if adapt and frozen:
+        raise UsageError("--adapt changes the state, so it cannot be --frozen")
     written = [Path(name).resolve() for name in (state, settings.output, settings.metrics) if name]
     if len(set(written)) < len(written):
         raise UsageError("--state, --output and --metrics must be different files")
     with ExitStack() as stack:
-        model, store = open_model(stack, state, request, frozen, settings.wait)
+        model, store = open_model(stack, state, request, frozen, settings.wait, adapt)
         terminal = stack.enter_context(Terminal(quiet))
         ours = None
         if store and settings.new_only:
-            others = [name for name in (settings.metrics, model.config.input.rejects) if name]
-            ours = OwnFiles(store.path, settings.output, others, f"{settings.prefix}score")
+            named = (settings.metrics, model.config.input.rejects, model.config.input.mute)
+            others = [name for name in named if name]
+            field = "incident" if how.only == INCIDENTS else f"{settings.prefix}score"
+            ours = OwnFiles(store.path, settings.output, others, field)
         logs = ours.logs_among(files or []) if ours else []
         inputs = Inputs(logs or [os.devnull] if ours else files, model.config.input, terminal)
         inputs.bad.model = model
         sink = inputs.appender(settings.output) or Sink(1, "stdout")
         terminal.shares_screen = sink.is_terminal
-        output = stack.enter_context(Output(sink, model, how, terminal.say))
+        output = stack.enter_context(output_for(sink, model, how, terminal.say))
         summary = Summary(model, terminal.is_watched)
-        checkpoints = Checkpoints(output, every, partial(settings.write_metrics, model))
+        checkpoints = Checkpoints(output, every, partial(settings.write_metrics, model, store))
         consumers = [inputs.bad, output, summary, checkpoints]
         loop = Loop(model, terminal.say, consumers, frozen=frozen, wanted=how.wanted)
         saver = Saver(model, store, output, inputs.bad.file, terminal.say) if store else None

@@ -1,4 +1,5 @@
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,14 +9,17 @@ from onad_cli.commands import options
 from onad_cli.commands.options import InputFlags, option
 from onad_cli.core.errors import OnadError, UsageError, listing, printable, suggest
 from onad_cli.files.sink import Sink
+from onad_cli.report.state_view import print_overview
 from onad_cli.report.tables import console, figure, print_json, table
 from onad_cli.state import document
+from onad_cli.state.key_choice import Key, KeyChoice, forget
 from onad_cli.state.magnifier import from_magnifier, to_magnifier
 from onad_cli.state.overview import differences, key_names, overview
-from onad_cli.state.store import Store, read_model
+from onad_cli.state.store import Store, edited_model, read_model
 
-state = typer.Typer(no_args_is_help=True, help="Look at, compare and move models.")
+state = typer.Typer(no_args_is_help=True, help="Look at, compare, edit and move models.")
 State = Annotated[str, typer.Argument(help="A state file.", show_default=False)]
+_KEY = "FIELD=VALUE"
 _KEYS_SHOWN = 5
 _CHANGES_SHOWN = 30
 
@@ -23,43 +27,54 @@ _CHANGES_SHOWN = 30
 @state.command()
 def show(
     path: State,
-    key: Annotated[
-        list[str] | None, option("Show this key; join the parts of one with commas.")
-    ] = None,
+    key: Annotated[list[str] | None, option("Show these keys, in words.", metavar=_KEY)] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Print what each stage has learned, by feature name.
+    """Print what each stage has learned, the open incidents, and what was accepted.
 
-    Example: onad state show model.yaml --key web-1
+    Example: onad state show model.yaml --key host=web-1
     """
     model = read_model(path, allow_export=True)
-    names = [",".join(parts) for parts in key_names(model.pipeline)] if model.pipeline else []
-    for unknown in set(key or ()) - set(names):
-        raise UsageError(f"the state has no key '{unknown}' {suggest(unknown, names, 'keys')}")
-    slots = [slot for slot, name in enumerate(names) if not key or name in key]
+    keys = key_names(model.pipeline) if model.pipeline else []
+    slots = _chosen(keys, key, model.config.input.group_by) if key else list(range(len(keys)))
     content = overview(model, slots if key or as_json else slots[:_KEYS_SHOWN])
+    chosen = {keys[slot] for slot in slots}
+    for name in ("open_incidents", "accepted") if key else ():
+        content[name] = [each for each in content[name] if tuple(each["key"].values()) in chosen]
     if as_json:
         print_json(content)
-        return
-    screen, models = console(), content.pop("models")
-    content |= content.pop("counters")
-    content["features"] = (
-        listing(content["features"], 100) if model.pipeline else "not yet resolved"
-    )
-    content["keys"] = f"{len(names):,}: {listing(names)}" if content["group_by"] else None
-    facts = [(name.replace("_", " "), value) for name, value in content.items() if value]
-    screen.print(table(None, facts))
-    for each in models:
-        for stage, features in each["stages"].items():
-            title = f"{stage} for {figure(each['key'])}" if each["key"] else stage
-            screen.print(
-                f"\n{printable(title)}{' (in warm-up)' * each['warming_up']}", style="bold"
-            )
-            columns = list(dict.fromkeys(name for row in features.values() for name in row))
-            rows = [(name, *map(row.get, columns)) for name, row in features.items()]
-            screen.print(table(("", *columns), rows))
-    if len(models) < len(slots):
-        screen.print(f"\n{len(slots) - len(models):,} more keys: see --key and --json")
+    else:
+        is_chosen = bool(key) or len(keys) == 1
+        print_overview(content, list(map(",".join, keys)), bool(model.pipeline), is_chosen)
+
+
+def _chosen(keys: list[Key], terms: list[str], group_by: Sequence[str]) -> list[int]:
+    """A term is also taken as a whole key, with its parts joined by commas."""
+    names = [",".join(key) for key in keys]
+    if set(terms) <= set(names) or not all("=" in term for term in terms):
+        for unknown in set(terms) - set(names):
+            raise UsageError(f"the state has no key '{unknown}' {suggest(unknown, names, 'keys')}")
+        return [slot for slot, name in enumerate(names) if name in terms]
+    choice = KeyChoice.parse(terms, group_by)
+    if not (slots := [slot for slot, key in enumerate(keys) if key in choice]):
+        raise choice.none_among(keys)
+    return slots
+
+
+@state.command("forget")
+def forget_keys(
+    path: State,
+    key: Annotated[list[str], option("The keys to drop; VALUE may be a glob.", metavar=_KEY)],
+    wait: options.Wait = 0.0,
+) -> None:
+    """Drop all that is known of some keys. The next run prints the end of their open incidents.
+
+    Example: onad state forget model.yaml --key 'host=web-*'
+    """
+    with edited_model(path, wait) as model:
+        gone = forget(model, KeyChoice.parse(key, model.config.input.group_by))
+    names = printable(listing(map(",".join, gone)))
+    print(f"forgot {len(gone):,} key{'s' * (len(gone) > 1)}: {names}")
 
 
 @state.command()

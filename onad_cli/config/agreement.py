@@ -17,9 +17,9 @@ from onad_cli.core.errors import UsageError, listing
 from onad_cli.formats.registry import INPUT_FORMATS
 
 FIELD_CHOICES = ("group_by", "features", "ignore", "categories", "text")
-_MODEL_SECTIONS = ("transformers", "detector", "drift")
+MODEL_SECTIONS = ("transformers", "detector", "drift")
 # How one file happens to be saved says nothing about the next.
-_FOR_ONE_RUN = ("format", "delimiter", "header", "decimal", "encoding", "strict", "rejects")
+_FOR_ONE_RUN = ("format", "delimiter", "header", "decimal", "encoding", "strict", "rejects", "mute")
 
 
 def to_remember(request: Request) -> Request:
@@ -45,23 +45,46 @@ def _taking(settings: Input, other: Input, names: Collection[str]) -> Input:
     return replace(settings, **{name: getattr(other, name) for name in names})
 
 
+def _config_asked(first: Request, request: Request) -> Config | None:
+    """None if the request leaves the config as it was."""
+    return None if request.shipped and request.shipped == first.shipped else request.config
+
+
+def as_now_asked(first: Request, request: Request) -> Request:
+    """The whole of a later request: what it does not mention stays as it was first asked."""
+    was = first.config or Config()
+    config = request.config or was
+    before, now = plain(was.input), plain(config.input)
+    flags = {name: value for name, value in first.flags.items() if now[name] == before[name]}
+    shipped = request.shipped if request.config else first.shipped
+    return Request(config, flags | request.flags, shipped)
+
+
+def require_agreement(
+    stored: Config, first: Request, request: Request, fixed: Collection[str]
+) -> None:
+    now = Request(_config_asked(first, request) or first.config, request.flags)
+    if differences := list(_disagreements(stored, first, now, fixed)):
+        way = "Undo the change, carry the state over with `onad run --adapt`, or start a new one."
+        raise UsageError(f"the settings disagree with the state: {listing(differences, 5)}.\n{way}")
+
+
+def require_free_label(settings: Input) -> None:
+    if settings.label in settings.features:
+        problem = f"the model uses '{settings.label}' as a feature, so it cannot be the label"
+        raise UsageError(f"{problem}: make the model again with --label")
+
+
 def reconcile(
     stored: Config, first: Request, request: Request, fixed: Collection[str]
 ) -> tuple[Config, Request]:
     """The config to run with, and what to remember. `fixed` input keys have shaped the model."""
-    was = first.config or Config()
-    is_same = not request.config or (request.shipped and request.shipped == first.shipped)
-    now = was if is_same else request.config or was
-    if differences := list(disagreements(stored, first, Request(now, request.flags), fixed)):
-        way = "Undo the change, or start a new model with another --state."
-        raise UsageError(f"the settings disagree with the state: {listing(differences, 5)}.\n{way}")
+    was, asked = first.config or Config(), _config_asked(first, request)
+    now = asked or was
     config = replace(
         stored, input=_free_input(stored.input, first, now.input, request.flags, fixed)
     )
-    if config.input.label in stored.input.features:
-        problem = f"the model uses '{config.input.label}' as a feature, so it cannot be the label"
-        raise UsageError(f"{problem}: make the model again with --label")
-    if is_same:
+    if not asked:
         return config, first
     config = replace(config, limits=now.limits)
     if plain(now.threshold) != plain(was.threshold):
@@ -74,7 +97,7 @@ def reconcile(
     return config, Request(written, first.flags, shipped)
 
 
-def disagreements(
+def _disagreements(
     stored: Config, first: Request, request: Request, fixed: Collection[str]
 ) -> Iterator[str]:
     """Each setting that shaped the model, and is now neither as in force nor as first asked."""
@@ -83,7 +106,7 @@ def disagreements(
     for name in fixed:
         if all(asked["input"][name] != each["input"][name] for each in earlier):
             yield from _differences(f"input.{name}", in_force["input"][name], asked["input"][name])
-    for name in _MODEL_SECTIONS:
+    for name in MODEL_SECTIONS:
         if asked[name] != earlier[0][name]:
             yield from _differences(name, in_force[name], asked[name])
 

@@ -39,6 +39,9 @@ class Input(Options, frozen=True, kw_only=True):
     ] = None
     strict: Annotated[bool, doc("Stop at the first record that cannot be read.")] = False
     rejects: Annotated[str | None, doc("A file that collects such records.")] = None
+    mute: Annotated[
+        str | None, doc("A file of time windows whose records never alert, and are not learned.")
+    ] = None
 
     def __post_init__(self) -> None:
         if self.delimiter is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):

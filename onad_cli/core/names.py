@@ -29,3 +29,8 @@ def find_field(name: str, fields: Sequence[str]) -> str | None:
     if name in fields:
         return name
     return next((each for each in fields if folded(each) == folded(name)), None)
+
+
+def fits(pattern: str, value: str) -> bool:
+    """Whether a key's value is the one named, or matches a glob."""
+    return value == pattern or (is_glob(pattern) and fnmatchcase(value, pattern))

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from onad_cli.core.batch import Batch
+from onad_cli.core.incident import Mark, RowEvent
+from onad_cli.core.incident import Reason as Reason
 from onad_cli.numerics.arrays import Flags, Floats, Ints
 
-Reason = dict[str, Any]
 MOST_REASONS = 3
 BAND_PARTS = ("expected", "low", "high")
 
@@ -26,6 +26,8 @@ class Results:
     why: dict[int, list[Reason]] = field(default_factory=dict)
     features: list[tuple[Ints, Batch]] = field(default_factory=list)
     """If asked for: rows, and their columns as the detector saw them."""
+    marks: dict[int, Mark] = field(default_factory=dict)
+    events: list[RowEvent] = field(default_factory=list)
     unknown_keys: int = 0
     band: Floats | None = None
     """If asked for: by row and numeric feature, the `BAND_PARTS`."""

@@ -8,6 +8,7 @@ class Wanted:
     features: bool = False
     """The transformed columns."""
     band: bool = False
+    incident: bool = False
 
 
 SCORES = Wanted()

@@ -1,5 +1,5 @@
 import math
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from onad_cli.config.values import doc
 from onad_cli.detectors.gaussian import Memory
 from onad_cli.numerics.arrays import Floats
 from onad_cli.numerics.jit import kernel
-from onad_cli.numerics.keyed import amounts, floats
+from onad_cli.numerics.keyed import Places, amounts, floats
 from onad_cli.numerics.moments import deviation, learn_moments, moment_arrays, offset, softened
 from onad_cli.stages.detector import Detector, DetectorOptions, Out
 from onad_cli.stages.stage import Rows
@@ -55,7 +55,7 @@ def _run(m: ControlChartState, rows: Rows, out: Out) -> None:
             out.blame[row, column], out.expected[row, column] = z * z, mean
             m.signals[0, at + _VALUE], m.signals[0, at + _SMOOTHED] = bounded, smoothed
             m.signals[0, at + _STEP] = offset(bounded, m.last[slot, column])
-            if not math.isnan(value):
+            if not math.isnan(bounded):
                 m.level[slot, column], m.last[slot, column] = smoothed, bounded
         # Most of the way back from a large excursion is recovery, not a fault.
         peak = m.peak[slot] = max(m.peak[slot] * _PEAK_DECAY, lasting)
@@ -78,6 +78,7 @@ class ControlChart(Detector):
 
     explains = always_fenced = evidence_is_square = True
     kernel = _run
+    separable = True
 
     def prepare(self) -> None:
         self.memory, recent = self.options.memory, floats(self.width, fill=math.nan, history=True)
@@ -91,6 +92,13 @@ class ControlChart(Detector):
             memory=float(self.memory),
             signals=np.zeros((1, 3 * self.width)),
         )
+
+    def inherit(self, old: Self, places: Places) -> None:
+        super().inherit(old, places)
+        ours, theirs = ([3 * at + k for at in each for k in range(3)] for each in places[:2])
+        for name in ("count", "mean", "variance"):
+            self.arrays[name][...] = 0.0
+            self.arrays[name][:, ours] = old.arrays[name][: len(self.arrays[name]), theirs]
 
     def summary(self, slot: int) -> dict[str, dict[str, Any]]:
         mean, variance = self.model.mean[slot, _VALUE::3], self.model.variance[slot, _VALUE::3]

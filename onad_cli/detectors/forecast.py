@@ -1,7 +1,7 @@
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -9,10 +9,12 @@ from onad_cli.core.batch import Batch
 from onad_cli.forecasting.finding import FINDING
 from onad_cli.forecasting.level import BASELINES
 from onad_cli.forecasting.noise import SIGMA
-from onad_cli.forecasting.record import columns, examine_columns, keep_time, relate_columns
+from onad_cli.forecasting.record import Timing, columns, examine_columns, keep_time, relate_columns
 from onad_cli.forecasting.verdict import Verdict, decide, verdicts
+from onad_cli.forecasting.wording import in_words
 from onad_cli.numerics import lanes
 from onad_cli.numerics.arrays import Array
+from onad_cli.numerics.keyed import Places
 from onad_cli.numerics.zones import to_local
 from onad_cli.stages.bars import BELOW_THE_BAR, STEEPNESS, surprise_of
 from onad_cli.stages.detector import Detection, Detector, DetectorOptions, Out
@@ -39,7 +41,7 @@ class Forecast(Detector):
     class Options(DetectorOptions, frozen=True, kw_only=True):
         timezone: TimeZone = None
 
-    explains = knows_rare_values = True
+    explains = knows_rare_values = separable = warms_up_columns = True
     calibrated_share = 0.8
 
     def prepare(self) -> None:
@@ -50,7 +52,8 @@ class Forecast(Detector):
     def compute(self, batch: Batch, rows: Rows, mode: Mode) -> Detection:
         zone = self.options.timezone or self.context.timezone
         time = to_local(batch.time, zone) if self.uses_time else np.full(len(batch), np.nan)
-        findings = self._examine(rows._replace(time=time.copy()))
+        rows = rows._replace(time=time.copy(), learn=rows.learn.copy())
+        findings = self._examine(rows, mode)
         score, at_once, evidence = np.empty((3, len(batch)))
         verdict = Verdict(score, at_once, evidence, np.empty(rows.values.shape))
         decide(self._verdicts.model, rows.slot, rows.learn, findings, verdict)
@@ -66,12 +69,13 @@ class Forecast(Detector):
             (findings["low"].T, findings["high"].T),
         )
 
-    def _examine(self, rows: Rows) -> Array:
-        findings, steps = np.empty(rows.values.T.shape, FINDING), np.empty(len(rows.slot))
-        keep_time(self._columns.model.clock, rows, steps)
+    def _examine(self, rows: Rows, mode: Mode) -> Array:
+        findings = np.empty(rows.values.T.shape, FINDING)
+        timing = Timing(np.empty_like(rows.time), np.empty_like(rows.learn), not mode.training)
+        keep_time(self._columns.model.clock, rows, timing)
 
         def examine(first: int, stop: int) -> None:
-            examine_columns(self._columns.model, rows, steps, first, stop, findings)
+            examine_columns(self._columns.model, rows, timing, first, stop, findings)
 
         count = min(lanes.COUNT, self.width, 1 + findings.size // _CELLS_A_THREAD)
         edges = (self.width * lane // count for lane in range(count + 1))
@@ -79,6 +83,18 @@ class Forecast(Detector):
         if self.width > 1:
             relate_columns(self._columns.model.relations, rows, findings)
         return findings
+
+    def inherit(self, old: Self, places: Places) -> None:
+        """The columns' relations start again."""
+        self._verdicts.copy_from(old._verdicts)
+        ours, theirs = self._columns.parts, old._columns.parts
+        ours["clock"].copy_from(theirs["clock"])
+        for name in ("counter", "series"):
+            ours[name].copy_from(theirs[name], places)
+
+    def describe(self, slot: int) -> dict[str, str]:
+        m = self._columns.model
+        return {column.name: in_words(m, slot, at) for at, column in enumerate(self.taken)}
 
     def summary(self, slot: int) -> dict[str, dict[str, Any]]:
         s = self._columns.model.series

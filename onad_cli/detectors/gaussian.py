@@ -26,6 +26,7 @@ class Gaussian(Detector):
         memory: Memory = 10_000
 
     explains = True
+    separable = True
 
     def choose(self) -> list[Column]:
         """Its arrays are for people to read and edit, so they follow the order of the features."""

@@ -1,5 +1,5 @@
 import math
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from onad_cli.forecasting.hold import LONGEST_RECORDS
 from onad_cli.forecasting.peaks import Peaks, Rule, count_record, note, peaks
 from onad_cli.numerics.arrays import Array, Flags, Floats, Ints
 from onad_cli.numerics.jit import helper, kernel
-from onad_cli.numerics.keyed import Keyed, amounts
+from onad_cli.numerics.keyed import Keyed, Places, amounts
 from onad_cli.numerics.shares import WINDOW, accepted, arrive, recent_counts
 from onad_cli.numerics.tally import count_word, entry_of, tally_arrays, tally_size, weight_of
 from onad_cli.stages.bars import AT_THE_BAR, BELOW_THE_BAR, surprise_of
@@ -134,7 +134,8 @@ class Rarity(Detector):
         mask: Annotated[bool, doc("Mask digits and ids in text.")] = True
 
     takes = ("category", "text", "tokens")
-    fenced, explains, knows_rare_values = False, True, True
+    fenced = False
+    explains = knows_rare_values = separable = warms_up_columns = True
     kernel = row_kernel(_surprise, _learn)
 
     def prepare(self) -> None:
@@ -180,6 +181,15 @@ class Rarity(Detector):
         own, masked = np.hsplit(by_view, [len(self.taken)])
         own[:, self._masked] = np.fmax(own[:, self._masked], masked)
         return own
+
+    def inherit(self, old: Self, places: Places) -> None:
+        kept = {self.taken[at].name for at in places.ours}
+        theirs = [view if view[0] in kept else None for view in old._views()]
+        self.copy_from(old, Places.of(self._views(), theirs))
+
+    def _views(self) -> list[tuple[str, bool]]:
+        whole = [(column.name, False) for column in self.taken]
+        return whole + [(self.taken[at].name, True) for at in self._masked]
 
     def summary(self, slot: int) -> dict[str, dict[str, Any]]:
         sizes = (self.model.hashes[slot] > 0).sum(axis=1)

@@ -36,15 +36,16 @@ def _run(m: SeasonalState, rows: Rows, out: Out) -> None:
         for column in range(rows.values.shape[1]):
             value, running = rows.values[row, column], m.running[slot, column]
             out.blame[row, column], out.expected[row, column] = 0.0, math.nan
-            if math.isnan(value) or math.isnan(visit):
+            bounded, is_scored = rows.bounded[row, column], not math.isnan(value)
+            if math.isnan(bounded) or math.isnan(visit):
                 continue
-            bounded = rows.bounded[row, column]
+            value = value if is_scored else bounded
             level = running[_LEVEL] if running[_COUNT] else bounded
             pattern, days = usual(m.seasons, slot, column, visit, value)
             expected = closer(value, pattern + running[_SHIFT], pattern)
             expected = expected if days > 2 else closer(value, expected, level)
             variance = max(running[_VARIANCE], m.bin_variance[slot, column, today])
-            if running[_COUNT] > 2:
+            if running[_COUNT] > 2 and is_scored:
                 z = offset(value, expected) / deviation(variance, expected)
                 out.blame[row, column], out.expected[row, column] = softened(z, 1e50) ** 2, expected
                 total, present = total + out.blame[row, column], True
@@ -89,6 +90,7 @@ class Seasonal(Detector):
 
     explains = True
     kernel = _run
+    separable = True
 
     def prepare(self) -> None:
         self.require_time()

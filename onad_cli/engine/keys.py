@@ -1,6 +1,6 @@
 """Which slot each key's state lives in, and which key gives way when there are too many."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -81,11 +81,11 @@ def _assign(table: Table, hashes: Ints, admit: bool, slots: Ints, is_new: Flags)
 class Keys(Keyed):
     """Gives out the slots of `owner`, whose arrays it grows and resets as keys come and go."""
 
-    def __init__(self, owner: Keyed, fields: int) -> None:
+    def __init__(self, owner: Keyed, fields: Sequence[str]) -> None:
         super().__init__()
-        self.keep(names=strings(fields), last_seen=counts())
-        self.owner = owner
-        self.grouped = fields > 0
+        self.keep(names=strings(len(fields)), last_seen=counts())
+        self.owner, self._fields = owner, fields
+        self.grouped = bool(fields)
         self.most = 1
         self._registers = np.zeros(5, np.int64)
 
@@ -95,6 +95,9 @@ class Keys(Keyed):
     @property
     def names(self) -> Array:
         return self.arrays["names"][: len(self)]
+
+    def key_of(self, slot: int) -> dict[str, str]:
+        return dict(zip(self._fields, self.names[slot].tolist(), strict=True))
 
     def take_evictions(self) -> int:
         evicted = int(self._registers[_EVICTED])
@@ -131,11 +134,13 @@ class Keys(Keyed):
     def hashes(self) -> Ints:
         return self._table.hashes[: len(self)]
 
-    def segments(self, batch: Batch, admit: bool) -> Iterator[tuple[int, Batch]]:
+    def segments(
+        self, batch: Batch, admit: bool, on_reuse: Callable[[Ints, Ints], None] | None = None
+    ) -> Iterator[tuple[int, Batch]]:
         """Runs of rows, with their offset, in each of which a slot belongs to one key only.
 
         A segment must be processed before the next is asked for. Without `admit`, a new key
-        gets the slot UNKNOWN.
+        gets the slot UNKNOWN. `on_reuse` gets slots and rows just before new keys take over.
         """
         if not self.grouped:
             yield 0, batch
@@ -147,8 +152,10 @@ class Keys(Keyed):
             count = _assign(self._table, hashes[done:], admit, slots, is_new)
             if count:
                 rows = batch if count == len(batch) else batch.take(slice(done, done + count))
-                if is_new.any():
-                    self._welcome(rows, np.flatnonzero(is_new), slots)
+                if len(new := np.flatnonzero(is_new)):
+                    if on_reuse:
+                        on_reuse(slots[new], done + new)
+                    self._welcome(rows, new, slots)
                 yield done, rows.in_slots(slots[:count])
             done += count
             if done < len(batch):

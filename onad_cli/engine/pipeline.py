@@ -1,23 +1,26 @@
 """Stages in a row: a batch in, results out. It knows no file, flag or terminal."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
 
 import numpy as np
 
-from onad_cli.alerting.explanation import Explainer, Relevance
-from onad_cli.alerting.incidents import Incidents
+from onad_cli.alerting.explanation import Explainer
+from onad_cli.alerting.incidents import Incidents, TimesOf
+from onad_cli.alerting.relevance import Acceptance, Relevance
 from onad_cli.config.settings import Config
 from onad_cli.core.batch import Batch, numeric
 from onad_cli.core.errors import UsageError, suggest
+from onad_cli.core.incident import Event, RowEvent
 from onad_cli.core.limits import WARM_UP
 from onad_cli.core.names import matching
 from onad_cli.core.results import BAND_PARTS, Results
 from onad_cli.core.wanted import SCORES, Wanted
 from onad_cli.engine.idle import IDLE
 from onad_cli.engine.keys import UNKNOWN, Keys
+from onad_cli.engine.muting import Muting
 from onad_cli.engine.threads import KeyThreads
 from onad_cli.engine.warm_up import WarmUp
 from onad_cli.numerics.arrays import Flags, Ints
@@ -49,11 +52,12 @@ class Pipeline(Keyed):
             if isinstance(stage, Transformer) and stage.lookahead and stage is not self.lookahead:
                 raise stage.error("backward and linear must come first among the transformers")
         self._warms_up = scores or any(stage.learns for stage in self.chain.transformers)
-        self.keys = self.adopt("keys", Keys(self, len(config.input.group_by)))
+        self.keys = self.adopt("keys", Keys(self, config.input.group_by))
         self.warm_up = self.adopt("warm_up", WarmUp(self.columns, self.lookahead is not None))
         self.parts |= self.chain.parts
         self._explainer = self.adopt("explanation", Explainer(self.columns, self.chain))
-        self._incidents = self.adopt("incidents", Incidents())
+        self.incidents = self.adopt("incidents", Incidents(self.keys.key_of))
+        self._muting = self.adopt("muting", Muting(self.chain))
         self._threads = KeyThreads()
         self._drift = None
         if config.drift:
@@ -74,7 +78,7 @@ class Pipeline(Keyed):
     def uses_label(self) -> bool:
         return any(stage.uses_label for stage in self.stages)
 
-    def reconfigure(self, config: Config) -> None:
+    def reconfigure(self, config: Config, accepted: Sequence[Acceptance] = ()) -> None:
         """Take the threshold and the limits of a config whose model settings are the same."""
         settings, threshold, limits = config.input, config.threshold, config.limits
         if threshold.cooldown.unit and not settings.time:
@@ -91,34 +95,84 @@ class Pipeline(Keyed):
             way = "use smaller stages, or raise limits.memory"
             raise UsageError(f"one model needs {needed:,} MB, over the limit of {limit}: {way}")
         self.config, self.threshold, self.keys.most = config, threshold, most
-        self._relevance = Relevance(threshold, settings.features)
+        self._relevance = Relevance(threshold, settings.features, accepted)
 
-    def process(self, batch: Batch, frozen: bool = False, wanted: Wanted = SCORES) -> Results:
+    def process(
+        self,
+        batch: Batch,
+        frozen: bool = False,
+        wanted: Wanted = SCORES,
+        times_of: TimesOf | None = None,
+    ) -> Results:
         """Score each row, then learn it unless `frozen`."""
         mode = FROZEN if frozen else LIVE
         mode = replace(mode, naming=True) if wanted.features else mode
-        results = Results.unscored(len(batch))
+        results, times_of = Results.unscored(len(batch)), times_of or batch.time.take
         if wanted.band:
             results.band = np.full((*batch.values.shape, len(BAND_PARTS)), np.nan)
             results.band_fields = self.numbers
-        score = partial(self._score, mode, results)
-        for offset, segment in self.keys.segments(batch, admit=not frozen):
-            keys = 1 if wanted.features else len(self.keys)
+        on_reuse = partial(self._end_incidents, results, times_of, False)
+        for offset, segment in self.keys.segments(batch, not frozen, on_reuse):
             rows = offset + np.arange(len(segment))
-            while len(rows):
-                if frozen:
-                    ready = self.warm_up.records[segment.slot] >= WARM_UP
-                    ready &= segment.slot != UNKNOWN
-                    results.unknown_keys += len(ready) - int(ready.sum())
-                else:
-                    ready = self._warm_up(segment)
-                if ready.any():
-                    self._threads.run(score, segment.where(ready), rows[ready], keys)
-                if frozen or not (self._drift and self._drift.resets):
-                    break
-                again = self._restart_drifted(segment, rows, results)
-                segment, rows = segment.where(again), rows[again]
+            for part in self._muting.stretches(segment, rows, results.anomaly):
+                self._process(*part, mode, results, times_of)
+        results.events.sort(key=lambda each: each.row)
         return results
+
+    def _process(
+        self, batch: Batch, rows: Ints, mode: Mode, results: Results, times_of: TimesOf
+    ) -> None:
+        score, keys = partial(self._score, mode, results), 1 if mode.naming else len(self.keys)
+        resets = mode.detectors_learn and self._drift and self._drift.resets
+        while len(rows):
+            if mode.detectors_learn:
+                ready = self._warm_up(batch)
+            else:
+                ready = (self.warm_up.records[batch.slot] >= WARM_UP) & (batch.slot != UNKNOWN)
+                results.unknown_keys += len(ready) - int(ready.sum())
+            if not ready.any():
+                return
+            self._threads.run(score, batch.where(ready), rows[ready], keys)
+            if resets:
+                # The rows after a key's first change are scored again, once it has started over.
+                changes = np.zeros_like(self.warm_up.records)
+                later = count_up(changes, batch.slot, results.drift[rows]) > 0
+                results.withdraw(rows[later])
+                ready = ready & ~later
+            self.incidents.follow(
+                batch.where(ready), rows[ready], self.threshold, results, times_of
+            )
+            if not resets:
+                return
+            changed = results.drift[rows]
+            self._end_incidents(results, times_of, True, batch.slot[changed], rows[changed])
+            for part in self.parts.values():
+                if part is not self.keys and changed.any():
+                    part.reset(batch.slot[changed])
+            batch, rows = batch.where(later), rows[later]
+
+    def _end_incidents(
+        self, results: Results, times_of: TimesOf, is_own: bool, slots: Ints, rows: Ints
+    ) -> None:
+        if len(at := self.incidents.which_open(slots)):
+            events = self.incidents.end(slots[at], times_of(rows[at]))
+            pairs = zip(rows[at].tolist(), events, strict=True)
+            results.events += (RowEvent(row, event, is_own) for row, event in pairs)
+
+    def end_incidents(self, slots: Ints, time: float) -> list[Event]:
+        slots = slots[self.incidents.which_open(slots)]
+        return self.incidents.end(slots, np.full(len(slots), time))
+
+    @classmethod
+    def joined(cls, config: Config, sources: Sequence[tuple["Pipeline", Ints]]) -> "Pipeline":
+        """One with the given slots of others."""
+        joined, first = cls(config), 0
+        joined.keys.open(sum(len(slots) for _, slots in sources))
+        for pipeline, slots in sources:
+            joined.copy_slots(slice(first, first + len(slots)), pipeline, slots)
+            first += len(slots)
+        joined.keys.index()
+        return joined
 
     def _warm_up(self, batch: Batch) -> Flags:
         """Hold early rows, train the keys that now have enough, and say which rows to score."""
@@ -159,7 +213,10 @@ class Pipeline(Keyed):
         if reasons:
             flagged = np.flatnonzero(anomaly)
             if self._relevance.is_active:
-                anomaly[flagged] = relevant = list(map(self._relevance.counts, reasons))
+                keys = map(tuple, self.keys.names[batch.slot[flagged]].tolist())
+                surprises = (-np.log(calibrated.p[flagged])).tolist()
+                relevant = list(map(self._relevance.counts, keys, surprises, reasons))
+                anomaly[flagged] = relevant
                 flagged, reasons = flagged[relevant], list(compress(reasons, relevant))
             results.why.update(zip(rows[flagged].tolist(), reasons, strict=True))
         places = slice(None) if len(rows) == len(results.score) else rows
@@ -168,21 +225,10 @@ class Pipeline(Keyed):
             calibrated.p,
             anomaly,
         )
-        results.alert[places] = self._incidents.alerts(batch, anomaly, calibrated.p, self.threshold)
         if self._drift:
             results.drift[rows] = self._drift.changes(batch, calibrated.p)
         if mode.naming:
             results.features.append((rows, calibrated.detection.batch))
-
-    def _restart_drifted(self, batch: Batch, rows: Ints, results: Results) -> Flags:
-        """Reset each key at its first change, and take back the results of its later rows."""
-        changed = results.drift[rows]
-        later = count_up(np.zeros_like(self.warm_up.records), batch.slot, changed) > 0
-        for part in self.parts.values():
-            if part is not self.keys and changed.any():
-                part.reset(np.unique(batch.slot[changed]))
-        results.withdraw(rows[later])
-        return later
 
     def fit(self, batches: Callable[[], Iterator[Batch]]) -> None:
         """Train a new pipeline on a whole data set, which `batches` can read again and again."""

@@ -8,7 +8,7 @@ import numpy as np
 from onad_cli.core.batch import Batch, Column, numeric
 from onad_cli.core.limits import WARM_UP
 from onad_cli.core.text import Text
-from onad_cli.numerics.arrays import Ints
+from onad_cli.numerics.arrays import Array, Ints
 from onad_cli.numerics.counting import count_up
 from onad_cli.numerics.keyed import Keyed, counts, floats, strings
 
@@ -31,6 +31,10 @@ class WarmUp(Keyed):
     @property
     def records(self) -> Ints:
         return self.arrays["records"]
+
+    @property
+    def held(self) -> dict[str, Array]:
+        return self._held.arrays
 
     def admit(self, batch: Batch) -> Ints:
         """Count the rows to learn, and hold the early ones. Returns how many came before each."""

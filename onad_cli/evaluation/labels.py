@@ -1,10 +1,6 @@
 """The truth about each record: from a label field, or from a file of time windows."""
 
-from dataclasses import dataclass
-from pathlib import Path
-
 import numpy as np
-import orjson
 from msgspec.structs import replace
 
 from onad_cli.config.settings import Input
@@ -12,67 +8,10 @@ from onad_cli.core.errors import UsageError
 from onad_cli.core.limits import WARM_UP
 from onad_cli.core.names import find_field
 from onad_cli.fields.census import Census
-from onad_cli.fields.roles import keys_of, labels_of, likely_time, missing_field, times_of
-from onad_cli.files.source import Source
-from onad_cli.formats.columnar import object_records
+from onad_cli.fields.roles import key_parts, labels_of, likely_time, missing_field, times_of
 from onad_cli.formats.records import Records
-from onad_cli.numerics.arrays import Flags, Floats, Ints
-from onad_cli.run.reader import Opened, Reader
-
-
-def _strict_times(records: Records, settings: Input) -> Floats:
-    times, problems = times_of(records, settings)
-    for problem in problems:
-        if problem.is_ambiguous or problem.count == len(records):
-            raise UsageError(str(problem))
-    return times
-
-
-@dataclass(frozen=True)
-class Windows:
-    """Times from `start` to `end`, both included. A row that names keys is for those alone."""
-
-    start: Floats
-    end: Floats
-    keys: Ints
-    group_by: tuple[str, ...]
-
-    @classmethod
-    def read(cls, path: str, settings: Input) -> "Windows":
-        parts, group_by = [], tuple[str, ...]()
-        for records in filter(len, _window_blocks(path, settings)):
-            if records.rejects or len(records.fields) < 2:
-                raise UsageError(f"{path}: each row must have a start and an end")
-            named = [find_field(name, records.fields) for name in ("start", "end")]
-            names = [name for name in named if name] if all(named) else records.fields[:2]
-            start, end = (_strict_times(records, replace(settings, time=name)) for name in names)
-            if not (start <= end).all():
-                line = records.lines[np.argmin(start <= end)]
-                raise UsageError(f"{path}, line {line}: expected a start, and an end after it")
-            group_by = tuple(n for n in settings.group_by if find_field(n, records.fields))
-            parts.append((start, end, keys_of(records, group_by)))
-        if not parts:
-            raise UsageError(f"{path} holds no time windows")
-        start, end, keys = map(np.concatenate, zip(*parts, strict=True))
-        return cls(start, end, keys, group_by)
-
-    def contain(self, times: Floats, keys: Ints) -> Flags:
-        inside = np.zeros(len(times), np.bool_)
-        for key in np.intersect1d(self.keys, keys):
-            own, rows = self.keys == key, keys == key
-            opened = np.searchsorted(np.sort(self.start[own]), times[rows], "right")
-            inside[rows] = opened > np.searchsorted(np.sort(self.end[own]), times[rows], "left")
-        return inside
-
-
-def _window_blocks(path: str, settings: Input) -> list[Records]:
-    try:
-        document = orjson.loads(Path(path).read_bytes())
-    except orjson.JSONDecodeError:
-        document = None
-    if isinstance(document, list) and all(isinstance(each, list | dict) for each in document):
-        return [object_records(document, path)]
-    return list(Reader([Opened(Source(path))], Input(time_format=settings.time_format)).records())
+from onad_cli.numerics.arrays import Floats
+from onad_cli.run.windows import Windows, strict_times
 
 
 class Truth:
@@ -83,6 +22,8 @@ class Truth:
             raise UsageError("labels are needed: name their field with --label, or use --windows")
         self._settings = settings
         self._windows = Windows.read(windows, settings) if windows else None
+        if self._windows and not self._windows.patterns:
+            raise UsageError(f"{windows} holds no time windows")
         self._fields: dict[str, None] = {}
 
     def find_time(self, census: Census | None) -> None:
@@ -94,13 +35,13 @@ class Truth:
             return times_of(records, self._settings)[0]
         if not self._settings.time:
             raise UsageError("--windows needs each record's time: name the field with --time")
-        return _strict_times(records, self._settings)
+        return strict_times(records, self._settings)
 
     def labels(self, records: Records) -> Floats:
         """1, 0, or NaN for a record with no label."""
         if self._windows:
             times = self.times(records)
-            inside = self._windows.contain(times, keys_of(records, self._windows.group_by))
+            inside = self._windows.contain(times, key_parts(records, self._settings.group_by))
             labels = np.where(np.isnan(times), np.nan, inside)
         else:
             labels, problems = labels_of(records, self._settings)

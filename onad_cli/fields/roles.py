@@ -17,6 +17,9 @@ from onad_cli.fields.values import Problem, read_labels, read_times, time_proble
 from onad_cli.formats.records import Records
 from onad_cli.numerics.arrays import Floats, Ints
 
+# Reading so many one by one costs about as much as reading a whole block.
+_FEW_ROWS = 4
+
 
 def missing_field(name: str, role: str, fields: list[str]) -> UsageError:
     return UsageError(
@@ -76,6 +79,12 @@ def times_of(records: Records, settings: Input) -> tuple[Floats, list[Problem]]:
     records = in_any_case(records, [settings.time])
     times, status = read_times(records, settings.time, settings)
     return times, time_problems(records, settings.time, status)
+
+
+def times_at(records: Records, settings: Input, rows: Ints) -> Floats:
+    if len(rows) > _FEW_ROWS or not settings.time:
+        return times_of(records, settings)[0][rows]
+    return np.concatenate([times_of(records.row(row), settings)[0] for row in rows.tolist()])
 
 
 def labels_of(records: Records, settings: Input) -> tuple[Floats, list[Problem]]:

@@ -15,7 +15,7 @@ from onad_cli.forecasting.cycles import (
 )
 from onad_cli.forecasting.evidence import STUCK, forget
 from onad_cli.forecasting.hold import is_as_formerly
-from onad_cli.forecasting.level import BASELINES, SLOW, move_baseline
+from onad_cli.forecasting.level import BASELINES, NO_CYCLE, SLOW, move_baseline
 from onad_cli.forecasting.series import Forecast, Moment, Series
 from onad_cli.numerics.jit import helper, routine
 from onad_cli.numerics.seasons import bin_of
@@ -59,7 +59,9 @@ def accept(s: Series, slot: int, column: int, in_use: int) -> None:
     for which in range(BASELINES):
         move_baseline(s.levels, slot, column, which, s.levels.errors[which, SLOW] - noise)
         s.levels.baseline[slot, column, which].trend *= not is_stuck
-    usual.repeats = 1.0 if is_stuck else usual.repeats
+    if is_stuck:
+        usual.repeats, s.status[slot, column].baseline = 1.0, NO_CYCLE
+        fill(s.levels.cost[slot, column, NO_CYCLE], 0.0)
     _settle(s, slot, column)
 
 

@@ -8,11 +8,14 @@ from onad_cli.forecasting.cycles import begin_calendar
 from onad_cli.forecasting.evidence import ERROR, caution_of, wandering_of
 from onad_cli.forecasting.judging import judge, recognise
 from onad_cli.forecasting.learning import absorb
+from onad_cli.forecasting.level import resume
 from onad_cli.forecasting.noise import learn_units
-from onad_cli.forecasting.predicting import predict
+from onad_cli.forecasting.predicting import predict, steps_since
 from onad_cli.forecasting.series import FEWEST_RECORDS, MARGIN, Forecast, Moment, Series, begin
 from onad_cli.forecasting.size import Size, size_of
 from onad_cli.numerics.jit import helper, routine
+
+_MOST_NOISES_RESUMED = 3.0
 
 
 class Finding(NamedTuple):
@@ -28,8 +31,9 @@ class Finding(NamedTuple):
 
 
 @routine
-def _predict_again(s: Series, at: Moment, value: float) -> Forecast:
-    return predict(s, Moment(at.slot, at.column, at.time, at.step, False), value)
+def _predict_again(s: Series, at: Moment, value: float, steps: float) -> Forecast:
+    again = Moment(at.slot, at.column, at.time, at.step, False, at.is_believed)
+    return predict(s, again, value, 0.0 if at.learn else steps)
 
 
 @helper
@@ -43,14 +47,19 @@ def examine(s: Series, at: Moment, value: float) -> Finding:
     if at.learn and at.step and not status.has_calendar:
         status.has_calendar = 1.0
         begin_calendar(s.cycles, slot, column, at.step, s.has_time)
+    steps = steps_since(status, at)
     status.age += at.learn
+    status.learned_at = at.time if at.learn else status.learned_at
     last.records += 1
-    f, excess, surge = predict(s, at, value), 0.0, 0.0
+    f, excess, surge = predict(s, at, value, steps), 0.0, 0.0
+    is_resumed = status.age > 1 and not last.is_known
+    if is_resumed:
+        resume(s.levels, slot, column, _MOST_NOISES_RESUMED * f.errors.slow_noise)
     has_returned = returns_to_former(s, at, value, f)
     if not has_returned:
         excess, surge = recognise(s, at, value, f)
-    if has_returned or excess:
-        f = _predict_again(s, at, value - excess)
+    if is_resumed or has_returned or excess:
+        f = _predict_again(s, at, value - excess, steps)
     j = judge(s, at, value, f, surge)
     is_known = status.age > FEWEST_RECORDS
     size = size_of(s.size[slot, column], f.deviations, f.errors.slow / math.sqrt(f.errors.doubt))
@@ -61,6 +70,6 @@ def examine(s: Series, at: Moment, value: float) -> Finding:
     absorb(s, at, f, j)
     if at.learn:
         learn_units(s.noise.scale[slot, column], value, (value - last.value) * last.is_known)
-    last.value, last.time, last.is_known = value, at.time, 1.0
+    last.value, last.is_known = value, 1.0
     oddness, shape = j.strength.highest * is_known, s.levels.shape[slot, column, f.baseline]
     return Finding(oddness, size, caution, j.is_excused, value - excess - j.error, reach, shape)

@@ -128,6 +128,7 @@ def absorb(s: Series, at: Moment, f: Forecast, j: Judgement) -> None:
     slot, column, e, strength = at.slot, at.column, f.errors, j.strength
     hold, age = s.hold[slot, column], s.status[slot, column].age
     is_held = age >= WARM_UP and strength.lasting > (1.0 if hold.records else MARGIN)
+    is_held &= at.is_believed or hold.records > 0
     follow(hold, is_held, strength.shift > 1, j.is_back, e, at.time)
     if at.learn and has_lasted(hold, at.time, age):
         accept(s, slot, column, f.baseline)

@@ -7,9 +7,10 @@ import numpy as np
 
 from onad_cli.forecasting.cycles import CYCLES
 from onad_cli.numerics.arrays import Array, Floats
-from onad_cli.numerics.jit import helper
+from onad_cli.numerics.jit import helper, routine
 from onad_cli.numerics.keyed import Keyed, floats, named
 from onad_cli.numerics.moments import clipped
+from onad_cli.numerics.vectors import fill
 
 NO_CYCLE = CYCLES
 BASELINES = CYCLES + 1
@@ -60,14 +61,24 @@ def begin_baseline(v: Levels, slot: int, column: int, which: int, level: float, 
 
 
 @helper
-def compare(v: Levels, slot: int, column: int, which: int, value: float, steps: float) -> None:
+def compare(
+    v: Levels, slot: int, column: int, which: int, value: float, steps: float, learn: bool
+) -> None:
     """Follow the trend for so many steps, and fill this baseline's `errors`."""
     baseline: Any = v.baseline[slot, column, which]
-    if steps:
-        baseline.level += steps * baseline.trend
-    error = value - v.shape[slot, column, which] - baseline.level
+    level = baseline.level + steps * baseline.trend
+    baseline.level = level if learn else baseline.level
+    error = value - v.shape[slot, column, which] - level
     for speed in range(_SPEEDS):
         v.errors[which, speed] = error - v.lead[slot, column, which, speed]
+
+
+@routine
+def resume(v: Levels, slot: int, column: int, most: float) -> None:
+    """With no recent past, the quick smoothers of a column that wanders start at its value."""
+    for which in range(BASELINES):
+        if v.baseline[slot, column, which].age and best_speed(v, slot, column, which) > MEDIUM:
+            fill(v.lead[slot, column, which, 1:], clipped(v.errors[which, SLOW], most))
 
 
 @helper

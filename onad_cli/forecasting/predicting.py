@@ -70,22 +70,21 @@ def _find_shapes(s: Series, at: Moment, value: float, in_use: int) -> None:
 
 
 @helper
-def _steps_since(s: Series, at: Moment) -> float:
+def steps_since(status: Any, at: Moment) -> float:
     """A trend is followed through a gap, but for no longer than it has been watched."""
-    last, age = s.last[at.slot, at.column], s.status[at.slot, at.column].age
-    steps = (at.time - last.time) / at.step if last.is_known and at.step else 1.0
-    return float(min(steps, age, _LONGEST_GAP)) if steps > 1.5 else 1.0
+    steps = (at.time - status.learned_at) / at.step if at.step else 1.0
+    return float(min(steps, status.age, _LONGEST_GAP)) if steps > 1.5 else 1.0
 
 
 @helper
-def predict(s: Series, at: Moment, value: float) -> Forecast:
+def predict(s: Series, at: Moment, value: float, steps: float) -> Forecast:
     slot, column, v = at.slot, at.column, s.levels
     scale, usual = s.noise.scale[slot, column], s.size[slot, column]
-    in_use, steps = bin_of(s.status[slot, column].baseline, BASELINES), _steps_since(s, at)
+    in_use = bin_of(s.status[slot, column].baseline, BASELINES)
     _find_shapes(s, at, value, in_use)
     for which in range(BASELINES):
         if v.baseline[slot, column, which].age:
-            compare(v, slot, column, which, value, steps * at.learn)
+            compare(v, slot, column, which, value, steps, at.learn)
     errors, speed = v.errors[in_use], best_speed(v, slot, column, in_use)
     best = errors[speed]
     # A quick smoother may have been held at a stray value.

@@ -11,7 +11,7 @@ from onad_cli.forecasting.finding import clear, expect
 from onad_cli.forecasting.relations import Relations, follow_footing, relate, relations
 from onad_cli.forecasting.repertoire import learn_kind
 from onad_cli.forecasting.series import MARGIN, Moment, Series, series
-from onad_cli.numerics.arrays import Array, Floats
+from onad_cli.numerics.arrays import Array, Flags, Floats
 from onad_cli.numerics.jit import helper, kernel
 from onad_cli.numerics.keyed import Keyed
 from onad_cli.numerics.moments import softened
@@ -29,6 +29,13 @@ class Columns(NamedTuple):
     counter: Counter
     series: Series
     relations: Relations
+
+
+class Timing(NamedTuple):
+    step: Floats
+    is_believed: Flags
+    is_live: bool
+    """The rows are not those of a warm-up or a training set."""
 
 
 def columns(width: int, has_time: bool) -> Keyed:
@@ -53,6 +60,7 @@ def _examine_value(m: Columns, at: Moment, value: float, found: Any) -> None:
         if changes_kind(moves, last, value):
             status.age = 0.0
     signal = signal_of(moves, last, value, at.time, at.step)
+    last.is_known = at.is_believed
     if math.isnan(signal) or not (status.age or at.learn):
         found.score = 0.0 if status.age else math.nan
         return
@@ -71,26 +79,32 @@ def _examine_value(m: Columns, at: Moment, value: float, found: Any) -> None:
 
 
 @kernel
-def keep_time(c: Clock, rows: Rows, steps: Floats) -> None:
-    """Fill in the times that are missing, and each row's usual step."""
+def keep_time(c: Clock, rows: Rows, timing: Timing) -> None:
+    """Fill in `timing`, and the times that are missing. A time in doubt teaches nothing."""
     for row, slot in enumerate(rows.slot):
-        rows.time[row] = tick(c, slot, rows.time[row], rows.learn[row])
-        steps[row] = c.pace[slot].step
+        rows.time[row], timing.is_believed[row] = tick(c, slot, rows.time[row], rows.learn[row])
+        rows.learn[row] &= timing.is_believed[row]
+        timing.step[row] = c.pace[slot].step
 
 
 @kernel
 def examine_columns(
-    m: Columns, rows: Rows, steps: Floats, first: int, stop: int, findings: Array
+    m: Columns, rows: Rows, timing: Timing, first: int, stop: int, findings: Array
 ) -> None:
     for column in range(first, stop):
         for row, slot in enumerate(rows.slot):
             found, learn = findings[column, row], rows.learn[row]
             clear(found)
-            is_warming = learn and m.counter.moves[slot, column].records < WARM_UP
-            values: Floats = rows.bounded if is_warming else rows.values
-            if not math.isnan(values[row, column]):
-                at = Moment(slot, column, rows.time[row], steps[row], learn)
-                _examine_value(m, at, softened(values[row, column], LARGEST_LEARNED), found)
+            is_warming = m.counter.moves[slot, column].records < WARM_UP
+            values: Floats = rows.bounded if is_warming and learn else rows.values
+            if math.isnan(values[row, column]):
+                continue
+            time, step, is_believed = rows.time[row], timing.step[row], timing.is_believed[row]
+            at = Moment(slot, column, time, step, learn, is_believed)
+            _examine_value(m, at, softened(values[row, column], LARGEST_LEARNED), found)
+            if is_warming and timing.is_live:
+                # It has come later than its key, and has a warm-up of its own.
+                clear(found)
 
 
 @kernel

@@ -25,6 +25,8 @@ _MEMORY = 2000.0
 _LONGEST_REBUILD = 256.0
 # A column is tied to the others if they explain more than half of its variance.
 _LEAST_TIE = 2.0
+# Far less is enough for its spike to throw the others off.
+_LEAST_INFLUENCE = 1.1
 # Columns that only happen to have wandered together have errors that wander too. So the records
 # must be worth this many independent ones, far more than such a chance leaves (Sargan and Bhargava
 # 1983).
@@ -151,7 +153,7 @@ def relate(r: Relations, slot: int, block: int, learn: bool) -> Breach:
     values, alarm = r.in_hand[block * size :], r.alarm[slot, block]
     has_culprit = False
     for at in range(size):
-        has_culprit |= values[at].is_odd == 1 and precision[at, at] > _LEAST_TIE
+        has_culprit |= values[at].is_odd == 1 and precision[at, at] > _LEAST_INFLUENCE
         z = (values[at].value - members[at].mean) / members[at].spread
         if math.isnan(values[at].value) and precision[at, at] > _LEAST_TIE:
             return Breach(0, 0.0, 0.0, 0.0)
@@ -177,7 +179,9 @@ def relate(r: Relations, slot: int, block: int, learn: bool) -> Breach:
         # A fit to few records promises too much, and so does one to records that drift.
         doubt = max(member.error / _MEAN_SIZE, 1.0) * (1 + 2 * size / memory)
         sudden = abs(error) / doubt
-        recent.size += _LASTING_RATE * (min(sudden, MARGIN * sudden_peak) - recent.size)
+        # A column that is odd in itself throws off all those tied to it, which must not linger.
+        if not has_culprit:
+            recent.size += _LASTING_RATE * (min(sudden, MARGIN * sudden_peak) - recent.size)
         lasting = recent.size - _MEAN_SIZE
         if learn:
             note(r.peaks, slot, block, _SUDDEN, sudden)

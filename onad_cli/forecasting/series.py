@@ -52,6 +52,8 @@ class Moment(NamedTuple):
     time: float
     step: float
     learn: bool
+    is_believed: bool
+    """Whether its time is."""
 
 
 class Forecast(NamedTuple):
@@ -91,8 +93,10 @@ def series(width: int, has_time: bool) -> Keyed:
     }
     part.declare(
         Series,
-        status=named(width, fields="age baseline cost_records origin has_calendar changes"),
-        last=named(width, fields="value time is_known records", history=True),
+        status=named(
+            width, fields="age learned_at baseline cost_records origin has_calendar changes"
+        ),
+        last=named(width, fields="value is_known records", history=True),
         hold=holds(width),
         former=formers(width),
         clock_change=clock_changes(width * has_time),

@@ -1,5 +1,6 @@
 """Records whose fields were parsed into columns: JSON Lines, Parquet, and data from Python."""
 
+import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -66,12 +67,19 @@ class ObjectRecords(ColumnRecords):
     def objects(self) -> Sequence[Any]:
         return self.source_objects[self.rows]
 
+    def as_json(self) -> Text:
+        return Text.of(json.dumps(each, skipkeys=True, default=_plain) for each in self.objects())
+
     def flat(self) -> list[Flat]:
         for name in self.fields:
             # Refuse a number that no float holds now, before it is kept for a later call.
             self.cells(name)
         singles = (ObjectColumns([each]) for each in self.objects())
         return [{name: _typed(one.values(name)[0]) for name in one.fields} for one in singles]
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)
 
 
 def _typed(value: Any) -> str | float:

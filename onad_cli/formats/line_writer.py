@@ -1,22 +1,29 @@
 """The base of writers of a line a record. In the input's own format, its bytes are untouched."""
 
+from typing import Any
+
 import numpy as np
 
+from onad_cli.core.incident import Mark
 from onad_cli.core.results import Reason, Results
 from onad_cli.core.text import Text
 from onad_cli.formats.append import Cuts, Layout, append_fields
 from onad_cli.formats.writer import Writer
 from onad_cli.numerics.arrays import Ints
 
-BOOLEANS = (b"false", b"true")
 _NO_BAND = Text.empty(0)
 
 
 class LineWriter(Writer):
     layout: Layout
 
-    def tail(self, anomaly: bool, alert: bool, why: list[Reason] | None, drift: bool) -> bytes:
+    def tail(self, anomaly: bool, alert: bool, why: list[Reason] | None, more: list[Any]) -> bytes:
+        """`more` are the values of the fields after the five: booleans, text or None."""
         raise NotImplementedError
+
+    def _more(self, drift: bool, mark: Mark | None) -> list[Any]:
+        incident = mark or (None,) * len(Mark._fields)
+        return [*(drift,) * self.style.has_drift, *incident * self.style.has_incident]
 
     def band(self, results: Results, rows: Ints) -> Text:
         raise NotImplementedError
@@ -28,12 +35,14 @@ class LineWriter(Writer):
             odd = rows[places]
             columns = (places, odd, results.anomaly[odd], results.alert[odd], results.drift[odd])
             special = {
-                place: self.tail(anomaly, alert, results.why.get(row), drift)
+                place: self.tail(
+                    anomaly, alert, results.why.get(row), self._more(drift, results.marks.get(row))
+                )
                 for place, row, anomaly, alert, drift in zip(
                     *(c.tolist() for c in columns), strict=True
                 )
             }
-        usual = self.tail(False, False, None, False)
+        usual = self.tail(False, False, None, self._more(False, None))
         band = _NO_BAND if self.style.band_fields is None else self.band(results, rows)
         return append_fields(
             cuts, results.score[rows], results.p[rows], self.layout, usual, special, band

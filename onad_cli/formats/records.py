@@ -10,6 +10,7 @@ from onad_cli.core.position import Position
 from onad_cli.core.text import Text, number_text
 from onad_cli.formats.numbers import MISSING, NUMBER, UNSETTLED, parse_numbers
 from onad_cli.formats.registry import JSONL, Format
+from onad_cli.formats.rows import json_cells, json_rows
 from onad_cli.formats.spans import Spans
 from onad_cli.numerics.arrays import Bytes, Flags, Floats, Ints
 
@@ -83,8 +84,10 @@ class Records:
         return Cells(text=self.text(name))
 
     def as_json(self) -> Text:
-        """Each record as one JSON object."""
-        raise NotImplementedError
+        """Each record as one object. A cell that is a JSON number or boolean becomes one."""
+        texts = (self.verbatim(name) for name in self.fields)
+        cells = [json_cells(text, text.start == text.end, literals=True) for text in texts]
+        return json_rows(self.fields, cells, len(self))
 
     def flat(self) -> list[Flat]:
         """Each record's own fields."""
@@ -126,6 +129,9 @@ class Records:
         head.rejects = [reject for reject in self.rejects if reject.line < line]
         rest.rejects = self.rejects[len(head.rejects) :]
         return head, rest
+
+    def row(self, at: int) -> Self:
+        return self._slice(slice(at, at + 1))
 
     def emptied(self) -> Self:
         """No records, but the same bad ones and the same place in the input."""

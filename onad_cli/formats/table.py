@@ -1,6 +1,5 @@
 """Scored records as an aligned table, for a person. Columns only ever grow wider."""
 
-import os
 import shutil
 
 from rich.cells import cell_len, set_cell_size
@@ -8,7 +7,7 @@ from rich.cells import cell_len, set_cell_size
 from onad_cli.core.errors import printable
 from onad_cli.core.results import Results
 from onad_cli.formats.records import Records
-from onad_cli.formats.writer import Chunk, Style, Writer, why_text
+from onad_cli.formats.writer import Chunk, Style, Writer, coloured, why_text
 from onad_cli.numerics.arrays import Ints
 
 _WIDEST_CELL = 40
@@ -34,7 +33,6 @@ def _band_text(results: Results, row: int) -> str:
 class TableWriter(Writer):
     def __init__(self, style: Style, first: Records) -> None:
         super().__init__(style, first)
-        self._has_colour = style.is_terminal and not os.environ.get("NO_COLOR")
         self._widths: dict[str, int] = {}
         self._hidden = ""
 
@@ -47,7 +45,7 @@ class TableWriter(Writer):
             for cell, width in zip(cells, widths, strict=False)
         ]
         line = "  ".join([*parts, cells[-1]]).rstrip()
-        return f"\x1b[{colour}m{line}\x1b[0m\n" if colour and self._has_colour else f"{line}\n"
+        return coloured(line, colour, self.style.is_terminal)
 
     def _choose_columns(self, records: Records) -> None:
         """On a screen, as many as fit beside ours; the reason names any other that matters."""
@@ -87,6 +85,8 @@ class TableWriter(Writer):
             cells = [column[place] for column in columns]
             cells += [_number(results.score[row], 4), _number(results.p[row], 2), mark]
             colour = _RED if is_alert else _YELLOW if mark else None
-            notes = (why_text(reasons or []), _band_text(results, row))
+            incident = results.marks.get(row) if self.style.has_incident else None
+            whose = f"[{incident.severity} incident {incident.incident}]" if incident else ""
+            notes = (why_text(reasons or []), whose, _band_text(results, row))
             lines.append(self._line([*cells, "  ".join(filter(None, notes))], colour))
         return ["".join(lines).encode()]

@@ -1,15 +1,20 @@
 """What all writers of scored records share."""
 
+import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from onad_cli.core.errors import printable
+from onad_cli.core.incident import Mark
 from onad_cli.core.results import BAND_PARTS, MOST_REASONS, Reason, Results
 from onad_cli.formats.records import Records
 from onad_cli.numerics.arrays import Floats, Ints
 
 FIELDS = ("score", "p", "anomaly", "alert", "why")
 Chunk = bytes | memoryview
+_PARTS = ("field", "value", "expected", "share")
+_REASON = re.compile(r"([^=]{1,999})=(.{0,999}?)(?: \(expected (.{0,99}?)\))?(?:; (?=[^=;]+=)|$)")
 
 
 @dataclass(frozen=True)
@@ -20,12 +25,14 @@ class Style:
     """The start of the file that is being appended to."""
     notify: Callable[[str], None] = lambda message: None
     is_terminal: bool = False
+    has_incident: bool = False
     band_fields: tuple[str, ...] | None = None
     """Those that get a band, where a header must name them; None if no band is asked for."""
 
     @property
     def names(self) -> list[str]:
-        return [self.prefix + name for name in (*FIELDS, *["drift"] * self.has_drift)]
+        extra = ("drift",) * self.has_drift + Mark._fields * self.has_incident
+        return [self.prefix + name for name in (*FIELDS, *extra)]
 
     @property
     def band_names(self) -> list[str]:
@@ -47,26 +54,25 @@ def why_text(reasons: list[Reason]) -> str:
     return printable("; ".join(map(one, reasons)))
 
 
-def reasons_in(records: Records, rows: Ints, prefix: str) -> list[tuple[str, str]]:
-    """From scored records of either format: the first field that each row blames, and its text."""
-    name, parts = prefix + "why", ("field", "value", "expected")
+def coloured(line: str, colour: str | None, is_terminal: bool) -> str:
+    has_colour = colour and is_terminal and not os.environ.get("NO_COLOR")
+    return f"\x1b[{colour}m{line}\x1b[0m\n" if has_colour else f"{line}\n"
+
+
+def reasons_in(records: Records, rows: Ints, name: str) -> list[list[Reason]]:
+    """Read back from a field of scored records or events, with each value as text, or None."""
     if f"{name}.0.field" not in records.fields:
         texts = records.text(name).take(rows).strings()
-        return [(text.lstrip("'").partition("=")[0], text) for text in texts]
+        found = ([each.groups() for each in _REASON.finditer(text.lstrip("'"))] for text in texts)
+        return [[dict(zip(_PARTS, (*own, None), strict=True)) for own in row] for row in found]
     columns = [
-        zip(
-            *(records.text(f"{name}.{at}.{part}").take(rows).strings() for part in parts),
-            strict=True,
-        )
+        zip(*(records.text(f"{name}.{at}.{p}").take(rows).strings() for p in _PARTS), strict=True)
         for at in range(MOST_REASONS)
     ]
-    result = []
-    for row in zip(*columns, strict=True):
-        reasons = [
-            {p: cell or None for p, cell in zip(parts, own, strict=True)} for own in row if own[0]
-        ]
-        result.append((row[0][0], why_text(reasons)))
-    return result
+    return [
+        [{p: cell or None for p, cell in zip(_PARTS, own, strict=True)} for own in row if own[0]]
+        for row in zip(*columns, strict=True)
+    ]
 
 
 class Writer:

@@ -5,9 +5,9 @@ Growth, reset, saving and checking are written here once, for everything that re
 
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -81,8 +81,22 @@ def indexes(*shape: int, below: int) -> PerKey:
     return PerKey(shape, np.uint16 if below <= 1 << 16 else np.uint32, 0, False, (0, below - 1))
 
 
-def strings(*shape: int) -> PerKey:
-    return PerKey(shape, object, "")
+def strings(*shape: int, history: bool = False) -> PerKey:
+    return PerKey(shape, object, "", history)
+
+
+class Places(NamedTuple):
+    """Where the columns that two owners have in common stand in each, and how many each has."""
+
+    ours: list[int]
+    theirs: list[int]
+    widths: tuple[int, int]
+
+    @classmethod
+    def of(cls, ours: Sequence[Hashable], theirs: Sequence[Hashable]) -> "Places":
+        place = {name: at for at, name in enumerate(theirs)}
+        common = [at for at, name in enumerate(ours) if name in place]
+        return cls(common, [place[ours[at]] for at in common], (len(ours), len(theirs)))
 
 
 class Keyed:
@@ -162,6 +176,18 @@ class Keyed:
         for (_, ours), (_, theirs) in zip(self.walk(), other.walk(), strict=True):
             for name in ours.layout:
                 ours.arrays[name][slots] = theirs.arrays[name][its_slots]
+
+    def copy_from(self, other: "Keyed", places: Places | None = None) -> None:
+        """Take over what fits from an owner of the same keys. Its columns may be at other `places`,
+        in each array that has one entry for each."""
+        theirs = dict(other.walk())
+        for path, owner in self.walk():
+            for name, source in theirs[path].arrays.items() if path in theirs else ():
+                target, source = owner.arrays[name], source[: len(owner.arrays[name])]
+                if places and target.shape[1:2] + source.shape[1:2] == places.widths:
+                    target[:, places.ours] = source[:, places.theirs]
+                elif target.shape == source.shape:
+                    target[...] = source
 
     def _history(self) -> Iterator[Array]:
         for _, owner in self.walk():

@@ -29,7 +29,7 @@ from onad_cli.fields.roles import (
 from onad_cli.fields.spelling import in_any_case
 from onad_cli.files.spool import Spool
 from onad_cli.formats.records import Records
-from onad_cli.formats.writer import reasons_in
+from onad_cli.formats.writer import reasons_in, why_text
 from onad_cli.numerics.arrays import Flags, Floats, Ints
 from onad_cli.numerics.counting import count_up
 
@@ -126,7 +126,8 @@ class ReportData:
         self.records += len(records)
         rows = np.flatnonzero(block.anomaly)
         series_of = {name: at for at, name in enumerate(self.features, 1)}
-        reasons = reasons_in(records, rows, self._prefix)
+        found = reasons_in(records, rows, self._prefix + "why")
+        reasons = [(each[0]["field"] if each else "", why_text(each)) for each in found]
         for row, (blamed, why) in zip(rows.tolist(), reasons, strict=True):
             block.blamed[row] = series_of.get(blamed, -1)
             self.blame[int(block.blamed[row])] += 1

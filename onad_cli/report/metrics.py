@@ -1,9 +1,12 @@
 """The model's counters and scalers in Prometheus' text format."""
 
+import math
+import time
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from onad_cli.core.incident import SEVERITIES
 from onad_cli.files.atomic import replace_file
 from onad_cli.stages.catalogue import describe_options
 from onad_cli.stages.stage import Stage
@@ -53,7 +56,14 @@ def _scalers(model: Model) -> Iterator[tuple[str, dict[str, float]]]:
                 yield text, dict(zip(_GAUGES, figures, strict=True))
 
 
-def write_metrics(path: str, model: Model) -> None:
+def _last_time(model: Model, state: Path | None) -> float:
+    """Records that have no time count from when they were saved, or else read."""
+    if math.isfinite(model.last_time) or not model.counters.records:
+        return model.last_time
+    return state.stat().st_mtime if state and state.exists() else time.time()
+
+
+def write_metrics(path: str, model: Model, state: Path | None) -> None:
     # The files of one folder are served together, so each file's series must be its own.
     lines, monitor = list[str](), f'monitor="{_label(Path(path).name.removesuffix(".prom"))}"'
 
@@ -66,12 +76,13 @@ def write_metrics(path: str, model: Model) -> None:
     for counter in describe_options(Counters):
         count = getattr(model.counters, counter["name"])
         add(f"{counter['name']}_total", "counter", counter["description"], [("", count)])
-    add(
-        "keys",
-        "gauge",
-        "Keys with a model.",
-        [("", len(model.pipeline.keys) if model.pipeline else 0)],
-    )
+    pipeline, severities = model.pipeline, dict.fromkeys(SEVERITIES, 0)
+    add("keys", "gauge", "Keys with a model.", [("", len(pipeline.keys) if pipeline else 0)])
+    severities |= pipeline.incidents.count_open(len(pipeline.keys)) if pipeline else {}
+    counts: list[tuple[str, float]] = [(f'severity="{s}"', n) for s, n in severities.items()]
+    add("open_incidents", "gauge", "Incidents that have not ended.", counts)
+    if math.isfinite(last := _last_time(model, state)):
+        add("last_record_timestamp_seconds", "gauge", "The time of the last record.", [("", last)])
     scalers = list(_scalers(model))
     for name, meaning in _GAUGES.items() if scalers else ():
         add(f"scaler_{name}", "gauge", meaning, [(text, of[name]) for text, of in scalers])

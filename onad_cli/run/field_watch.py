@@ -96,7 +96,7 @@ class FieldWatch:
         )
         for _, name in found[: _MOST_FIELDS_NAMED - self._named]:
             features = [*settings.features, name] if len(settings.features) < 10 else ["...", name]
-            way = f"to use it, start a new model with --features {','.join(features)}"
+            way = f"to use it, run with --adapt --features {','.join(features)}"
             self._notify(f"the new numeric field '{name}' is not scored: {way}")
             self._model.other_fields.append(name)
             self._known.add(name)

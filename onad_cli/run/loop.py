@@ -3,11 +3,14 @@
 from collections.abc import Iterable, Sequence
 
 from onad_cli.core.errors import Notify
+from onad_cli.core.incident import RowEvent
 from onad_cli.core.results import Results
 from onad_cli.core.wanted import SCORES, Wanted
 from onad_cli.fields.decoder import Decoded
+from onad_cli.formats.columnar import object_records
 from onad_cli.formats.records import Records
 from onad_cli.run.events import Block, Consumer, End, Event, Scored, Tick
+from onad_cli.run.mute import read_mute
 from onad_cli.run.resolver import Resolver
 from onad_cli.run.scorer import BlockScorer
 from onad_cli.state.model import Model
@@ -32,14 +35,29 @@ class Loop:
     ) -> None:
         if frozen:
             model.require_trained()
+        if model.config.input.mute:
+            read_mute(model.config.input)
         self._model, self._notify, self._consumers = model, notify, consumers
+        self._frozen, self._wanted = frozen, wanted
         self._features = wanted.features
         self._steps = Steps(steps) if steps else None
-        self._resolver = Resolver(model, notify, wanted)
-        self._scorer = BlockScorer(model, notify, frozen, wanted) if model.pipeline else None
+        self._begin()
         self._waiting: list[Records] = []
         """First records that cannot go out until the config is resolved: features have names."""
         self._passed_on = 0
+
+    def _begin(self) -> None:
+        model = self._model
+        self._resolver = Resolver(model, self._notify, self._wanted)
+        is_ready = model.pipeline and not model.target
+        how = (self._notify, self._frozen, self._wanted)
+        self._scorer = BlockScorer(model, *how) if is_ready else None
+
+    def _adapt(self, first: Records | None) -> None:
+        from onad_cli.run.adaptation import adapt
+
+        adapt(self._model, first, self._notify)
+        self._begin()
 
     def prepare(self, records: Records) -> Decoded | None:
         """Do ahead of `feed`, on any thread, what does not depend on earlier records."""
@@ -52,6 +70,12 @@ class Loop:
             self.feed(event)
 
     def feed(self, event: Event) -> None:
+        if self._model.target and isinstance(event, Block) and len(event.records):
+            self._adapt(event.records)
+        elif self._model.target and isinstance(event, End):
+            self._adapt(None)
+        if self._model.unsent and not (self._frozen or self._features):
+            self._send_unsent()
         if isinstance(event, End):
             self._finish(event.is_whole)
             return
@@ -62,6 +86,12 @@ class Loop:
             self._score(event)
         for consumer in self._consumers:
             consumer.pause(is_idle=isinstance(event, Tick))
+
+    def _send_unsent(self) -> None:
+        results = Results.unscored(0)
+        results.events = [RowEvent(-1, event, is_own=False) for event in self._model.unsent]
+        self._model.unsent = []
+        self._emit([Scored(object_records([], "state"), results)])
 
     def _score(self, block: Block) -> None:
         if self._scorer:

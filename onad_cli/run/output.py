@@ -18,6 +18,7 @@ from onad_cli.formats.writer import Chunk, Style, Writer
 from onad_cli.run.events import Consumer, Scored
 from onad_cli.state.model import Model
 
+INCIDENTS = "incidents"
 _THREADED_ROWS = 500
 _MOST_WAITING = 2
 
@@ -68,6 +69,7 @@ class Output(Consumer):
         earlier, encoding = self.sink.first_bytes(), self.model.config.input.encoding
         has_drift = bool(self.model.config.drift)
         style = Style(self.options.prefix, has_drift, earlier, self._notify, self.sink.is_terminal)
+        style = replace(style, has_incident=self.options.wanted.incident)
         if self.options.wanted.band:
             pipeline, settings = self.model.pipeline, self.model.config.input
             fields = pipeline.numbers if pipeline else likely_numbers(settings, first)

@@ -32,8 +32,8 @@ class Saver:
         self._sinks = [sink for sink in (output.sink, rejects) if sink]
         self._files = [s for s in self._sinks if isinstance(s, Appender) and s.is_file]
         self._journal, self._lock = Journal(store.path), threading.Lock()
-        self._left = self._journal.read(self._progress(), store.checksum)
-        self._entry = Entry(self._progress())
+        self._left = self._journal.read(self._model.counters.progress, store.checksum)
+        self._entry = Entry(self._model.counters.progress)
         self._tracker: Tracker | None = None
         self._has_records = False
         self._missing: list[Appender] = []
@@ -41,9 +41,6 @@ class Saver:
             file.on_mark = self._write_journal
             if marks := self._left.marks.get(os.path.realpath(file.path)):
                 self._missing += [file] * (not file.recover(marks, output.ending))
-
-    def _progress(self) -> tuple[int, int]:
-        return self._model.counters.records, self._model.counters.bad_records
 
     def follow(self, names: list[str], ours: OwnFiles) -> Iterator[Source]:
         """What is new in these logs."""
@@ -53,7 +50,7 @@ class Saver:
         encoding = self._model.config.input.encoding
         tracker = Tracker(names, cursors, self._left.plan, encoding, ours, self._notify)
         self._tracker = tracker
-        self._entry = Entry(self._progress(), {}, tracker.cursors(False), tracker.plan)
+        self._entry = Entry(self._model.counters.progress, {}, tracker.cursors(False), tracker.plan)
 
         def warning(what: str, where: str) -> str:
             return what + f"; records of {tracker.starts()} may now be {where}" * bool(tracker.plan)
@@ -109,4 +106,4 @@ class Saver:
         self._store.save(self._model)
         for file in self._files:
             file.forget_marks()
-        self._entry = replace(self._entry, progress=self._progress(), cursors=None)
+        self._entry = replace(self._entry, progress=self._model.counters.progress, cursors=None)

@@ -1,18 +1,22 @@
 """Scoring blocks of records with a resolved model, and keeping count."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
+from onad_cli.alerting.incidents import TimesOf
 from onad_cli.core.batch import Batch
 from onad_cli.core.errors import Notify
 from onad_cli.core.results import Results
 from onad_cli.core.wanted import Wanted
 from onad_cli.fields.decoder import Decoded, Decoder
+from onad_cli.fields.roles import times_at
 from onad_cli.formats.records import Records
 from onad_cli.run.events import Scored
 from onad_cli.run.field_watch import FieldWatch
 from onad_cli.run.lookahead import Lookahead, Pair, split_pair
+from onad_cli.run.mute import mute_of
 from onad_cli.state.model import Model
 
 _MOST_DRIFTS_NAMED = 10
@@ -27,11 +31,13 @@ class BlockScorer:
         self._frozen, self._wanted = frozen, wanted
         self.watch = FieldWatch(model, notify, is_new, frozen)
         self._lookahead = Lookahead(model.pipeline.lookahead)
+        self._mute = mute_of(model.config.input, notify)
+        self._has_times = model.pipeline.uses_time or bool(self._mute)
         self._decoder = Decoder(
             model.config.input,
             model.pipeline.columns,
             model.other_fields,
-            model.pipeline.uses_time,
+            self._has_times,
             model.pipeline.uses_label,
         )
         self._drifts_to_name = _MOST_DRIFTS_NAMED
@@ -41,16 +47,19 @@ class BlockScorer:
 
     def score(self, records: Records, decoded: Decoded | None = None) -> Iterator[Scored]:
         """Results in input order. Only a stage that fills from later records delays any."""
-        decoded = decoded or self.decode(records)
-        self.watch.check(records, decoded)
-        return self._process(self._lookahead.push(records, decoded.batch))
+        return self._process(self._lookahead.push(records, self._checked(records, decoded)))
 
     def learn(self, records: Records) -> None:
         """Take in records that have been passed on and counted already."""
-        decoded = self.decode(records)
-        self.watch.check(records, decoded)
-        for _ in self._process(self._lookahead.push(None, decoded.batch)):
+        for _ in self._process(self._lookahead.push(None, self._checked(records))):
             pass
+
+    def _checked(self, records: Records, decoded: Decoded | None = None) -> Batch:
+        decoded = decoded or self.decode(records)
+        self.watch.check(records, decoded)
+        if self._mute:
+            self._mute.apply(decoded.batch)
+        return decoded.batch
 
     def finish(self, is_whole: bool) -> Iterator[Scored]:
         yield from self._process(self._lookahead.flush())
@@ -59,7 +68,11 @@ class BlockScorer:
 
     def _process(self, ready: Iterator[Pair]) -> Iterator[Scored]:
         for records, batch in _at_most(self._pipeline.batch_rows, ready):
-            results = self._pipeline.process(batch, self._frozen, self._wanted)
+            times_of: TimesOf = batch.time.take
+            if records is not None and not self._has_times:
+                times_of = partial(times_at, records, self._model.config.input)
+            results = self._pipeline.process(batch, self._frozen, self._wanted, times_of)
+            self._note_last_time(times_of, len(batch))
             self._count(batch, results)
             if records is not None:
                 self._model.counters.records += len(records)
@@ -67,11 +80,22 @@ class BlockScorer:
                     self._report_drift(records, batch, results)
                 yield Scored(records, results)
 
+    def _note_last_time(self, times_of: TimesOf, count: int) -> None:
+        if not (count and self._model.config.input.time):
+            return
+        for first in (count - 1, 0):
+            times = times_of(np.arange(first, count))
+            if len(times := times[np.isfinite(times)]):
+                self._model.last_time = float(times[-1])
+                return
+
     def _count(self, batch: Batch, results: Results) -> None:
         counters, keys = self._model.counters, self._pipeline.keys
         counters.missing_values += int(np.count_nonzero(np.isnan(batch.values)))
+        if self._mute:
+            counters.muted_records += len(batch) - int(batch.learn.sum())
         if results.why:
-            counters.anomalies += len(results.why)
+            counters.anomalies += int((results.anomaly & batch.learn).sum())
             counters.alerts += int(results.alert.sum())
         if results.unknown_keys:
             message = "some records are not scored: the frozen model has not learned their key"

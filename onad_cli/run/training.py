@@ -15,6 +15,7 @@ from onad_cli.files.spool import Spool
 from onad_cli.formats.records import Records
 from onad_cli.run.field_watch import FieldWatch
 from onad_cli.run.lookahead import Lookahead
+from onad_cli.run.mute import mute_of
 from onad_cli.run.resolver import build_pipeline
 from onad_cli.state.model import Model
 
@@ -38,14 +39,15 @@ def fit_model(
         require_label(label, census)
         normal = 0
         for batch in _decode(model, pipeline, raw, notify):
-            normal += int((batch.label != 1).sum())
+            normal += int(((batch.label != 1) & batch.learn).sum())
             for first in range(0, len(batch), pipeline.batch_rows):
                 decoded.append(batch.take(slice(first, first + pipeline.batch_rows)))
         raw.close()
         if not normal:
-            raise UsageError(
-                f"every record has {label} set: there are no normal ones to learn from"
+            causes = [f"has {label} set"] * bool(label) + ["is muted"] * bool(
+                model.config.input.mute
             )
+            raise UsageError(f"every record {' or '.join(causes)}: there are none to learn from")
         passes = 0
 
         def batches() -> Iterator[Batch]:
@@ -66,7 +68,9 @@ def fit_model(
 
 def _decode(model: Model, pipeline: Pipeline, raw: Spool, notify: Notify) -> Iterator[Batch]:
     settings = model.config.input
-    decoder = Decoder(settings, pipeline.columns, model.other_fields, pipeline.uses_time, True)
+    mute = mute_of(settings, notify)
+    has_times = pipeline.uses_time or bool(mute)
+    decoder = Decoder(settings, pipeline.columns, model.other_fields, has_times, True)
     watch, lookahead = FieldWatch(model, notify, True, False), Lookahead(pipeline.lookahead)
     for records in raw:
         decoded = decoder.decode(records)
@@ -74,6 +78,8 @@ def _decode(model: Model, pipeline: Pipeline, raw: Spool, notify: Notify) -> Ite
             if problem.is_ambiguous or find_field(problem.field, [settings.label or ""]):
                 raise UsageError(str(problem))
         watch.check(records, decoded)
+        if mute:
+            mute.apply(decoded.batch)
         model.counters.missing_values += int(np.isnan(decoded.batch.values).sum())
         yield from (batch for _, batch in lookahead.push(None, decoded.batch))
     yield from (batch for _, batch in lookahead.flush())

@@ -185,6 +185,14 @@ class Calibration(Keyed):
             nothing.copy(),
         )
 
+    def loosen(self, keys: int) -> None:
+        """Keep the past scores only as a first guess, since the next ones will differ."""
+        m = self.model
+        total = m.rank[:keys].max(axis=1, keepdims=True)
+        m.rank[:keys] *= _WEIGHT_AFTER_RESTART / np.maximum(total, _WEIGHT_AFTER_RESTART)
+        m.grace[:keys] = PATIENCE // 10
+        self.settle(np.arange(keys))
+
     def _run(self, rows: Scores, as_log: bool) -> Floats:
         out = np.empty_like(rows.score)
         _calibrate(self.model, rows._replace(learn=rows.learn & ~np.isnan(rows.score)), as_log, out)

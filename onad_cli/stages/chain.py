@@ -110,6 +110,13 @@ class Chain(Keyed):
         del self._training
         self.calibration.settle(training.slots)
 
+    def inherit_calibration(self, old: "Chain", keys: int, scores_are_same: bool) -> None:
+        self.calibration.copy_from(old.calibration)
+        if scores_are_same:
+            self._repeats.copy_from(old._repeats)
+        else:
+            self.calibration.loosen(keys)
+
     def explain(self, detection: Detection, rows: Ints, oddness: Floats) -> Attribution:
         """The detector's attribution, with expected values taken back to this chain's input."""
         blame, expected = self.detector.explain(detection, rows, oddness)

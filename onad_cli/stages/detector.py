@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -10,8 +10,9 @@ from onad_cli.config.values import doc
 from onad_cli.core.batch import Batch, Column, by_name, numeric
 from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.numerics.counting import count_up
-from onad_cli.numerics.keyed import counts
+from onad_cli.numerics.keyed import Places, counts
 from onad_cli.stages.baseline import Baseline
+from onad_cli.stages.latecomers import Latecomers
 from onad_cli.stages.scores import Out as Out
 from onad_cli.stages.scores import blank
 from onad_cli.stages.stage import Mode, Rows, Stage, StageOptions, TrainingSet
@@ -65,6 +66,8 @@ class Detector(Stage):
     """Its share of the false-alarm rate, if `least_surprise` raises alarms that take the rest."""
     knows_rare_values: ClassVar[bool] = False
     """Whether it tells by itself a rare value that keeps coming from an anomaly."""
+    warms_up_columns: ClassVar[bool] = False
+    """With `separable`: whether it keeps quiet by itself about a column that it hardly knows."""
     is_traceable = True
     """Whether it has an expected value for each number column that it blames."""
 
@@ -73,6 +76,8 @@ class Detector(Stage):
         if self.options.freeze_after:
             self.keep(records=counts())
         self._baseline = None if self.explains else self.adopt("baseline", Baseline(self.width))
+        is_needed = self.separable and not self.warms_up_columns
+        self._latecomers = self.adopt("latecomers", Latecomers(self.width)) if is_needed else None
 
     def choose(self) -> list[Column]:
         """By name, so that the order of an input's columns or keys changes no score."""
@@ -84,12 +89,19 @@ class Detector(Stage):
     def train(self, training: TrainingSet) -> None:
         """Called before its pass over a training set, with the columns that it will see."""
 
+    def inherit(self, old: Self, places: Places) -> None:
+        super().inherit(old, places)
+        if self._latecomers:
+            self._latecomers.admit(sorted(set(range(self.width)) - set(places.ours)))
+
     def detect(self, batch: Batch, mode: Mode) -> Detection:
         learn = learnable(batch, mode)
         if self.options.freeze_after:
             age = count_up(self.arrays["records"], batch.slot, learn)
             learn = learn & (age < self.options.freeze_after)
         rows = self.rows(batch, learn, mode)
+        if self._latecomers:
+            rows = rows._replace(values=self._latecomers.hidden(rows.slot, learn, rows.values))
         detection = self.compute(batch, rows, mode)
         if self._baseline:
             detection.detail = self._baseline.compare(rows)

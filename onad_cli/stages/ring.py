@@ -7,7 +7,7 @@ import numpy as np
 
 from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.numerics.jit import kernel
-from onad_cli.numerics.keyed import Keyed, counts, floats
+from onad_cli.numerics.keyed import Keyed, Places, counts, floats
 from onad_cli.numerics.moments import finite, offset
 from onad_cli.stages.stage import Rows
 from onad_cli.stages.transformer import Out
@@ -43,3 +43,9 @@ def declare_ring(owner: Keyed, width: int, lags: tuple[int, ...], subtracts: boo
         lags=np.array(lags),
         subtracts=subtracts,
     )
+
+
+def inherit_ring(owner: Keyed, old: Keyed, places: Places) -> None:
+    keys = len(owner.arrays["newest"])
+    owner.arrays["newest"][:] = old.arrays["newest"][:keys]
+    owner.arrays["ring"][..., places.ours] = old.arrays["ring"][:keys, :, places.theirs]

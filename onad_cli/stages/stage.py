@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from onad_cli.core.text import Words
 from onad_cli.core.tokens import Tokenizing, tokenize
 from onad_cli.numerics.arrays import Bytes, Flags, Floats, Ints
 from onad_cli.numerics.jit import named_kernel
-from onad_cli.numerics.keyed import Keyed
+from onad_cli.numerics.keyed import Keyed, Places
 from onad_cli.stages.fence import Fence
 
 NUMBERS: tuple[Kind, ...] = ("number",)
@@ -138,6 +138,8 @@ class Stage(Keyed):
     """Whether it learns from numbers, and so needs `Rows.bounded`."""
     always_fenced: ClassVar[bool] = False
     """Whether it needs them in a frozen run too."""
+    separable: ClassVar[bool] = False
+    """Whether it learns each column by itself, so that `--adapt` can keep some and add others."""
     kernel: ClassVar[Callable[..., None]]
 
     def __init__(self, options: Any, columns: Sequence[Column], context: Context) -> None:
@@ -177,6 +179,14 @@ class Stage(Keyed):
     def summary(self, slot: int) -> dict[str, dict[str, Any]]:
         """What it has learned for one key: figures by column name."""
         return {}
+
+    def describe(self, slot: int) -> dict[str, str]:
+        """The same in words, where figures alone would say little."""
+        return {}
+
+    def inherit(self, old: Self, places: Places) -> None:
+        """With `separable`: take over what one of the same options knows of some columns."""
+        self.copy_from(old, places)
 
     def finish(self, training: TrainingSet) -> None:
         """Called when its pass over a training set is over."""

@@ -17,7 +17,7 @@ def _count(meaning: str) -> msgspec.Meta:
 class Counters(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     records: Annotated[int, _count("Records read.")] = 0
     anomalies: Annotated[int, _count("Records over the threshold.")] = 0
-    alerts: Annotated[int, _count("Incidents opened.")] = 0
+    alerts: Annotated[int, _count("Incidents opened, or found to be worse.")] = 0
     bad_records: Annotated[int, _count("Records that could not be read.")] = 0
     missing_values: Annotated[int, _count("Feature values that were missing.")] = 0
     dropped_keys: Annotated[int, _count("Keys dropped at the limit on keys or memory.")] = 0
@@ -25,6 +25,11 @@ class Counters(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
         int, _count("Values taken as missing because they could not be read.")
     ] = 0
     drifts: Annotated[int, _count("Changes found by the drift test.")] = 0
+    muted_records: Annotated[int, _count("Records within a window of --mute.")] = 0
+
+    @property
+    def progress(self) -> tuple[int, int]:
+        return self.records, self.bad_records
 
     def _combined(self, other: "Counters", how: Callable[[int, int], int]) -> "Counters":
         return Counters(*map(how, astuple(self), astuple(other)))

@@ -2,17 +2,20 @@
 
 import hashlib
 import json
+import math
 from typing import Annotated, Any
 
 import msgspec
 import orjson
 from msgspec import field
 
+from onad_cli.alerting.relevance import Acceptance
 from onad_cli.config.agreement import to_remember, to_store
 from onad_cli.config.load import Request, parse_config, plain_config
 from onad_cli.config.values import InvalidError, Options, doc, plain, sparse, validate
 from onad_cli.config.yaml_text import YamlError, dump_yaml, load_yaml
 from onad_cli.core.errors import OnadError, UsageError
+from onad_cli.core.incident import Event
 from onad_cli.core.limits import WARM_UP
 from onad_cli.engine.pipeline import Pipeline
 from onad_cli.files.cursor import Cursor
@@ -46,6 +49,10 @@ class _Document(Options, frozen=True, kw_only=True):
     other_fields: tuple[str, ...] = ()
     first_records: Annotated[tuple[str, ...], doc("", max_length=WARM_UP - 1)] = ()
     """As JSON, which tells a number from text."""
+    last_time: float = math.nan
+    accepted: tuple[Acceptance, ...] = ()
+    unsent: tuple[str, ...] = ()
+    """Events, as JSON."""
     keys: Count | None = None
     layout: dict[str, dict[str, str]] = field(default_factory=dict)
     arrays: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -65,6 +72,9 @@ def _content(model: Model, readable: bool) -> dict[str, Any]:
         "cursors": plain(model.cursors),
         "other_fields": model.other_fields,
         "first_records": [json.dumps(record) for record in model.first_records],
+        "last_time": None if math.isnan(model.last_time) else model.last_time,
+        "accepted": plain(model.accepted),
+        "unsent": [msgspec.json.encode(event).decode() for event in model.unsent],
     }
     content = {name: value for name, value in content.items() if value}
     if pipeline := model.pipeline:
@@ -115,7 +125,7 @@ def load(text: bytes, source: str, allow_export: bool = False) -> Model:
         return _restore(validate(migrated(raw), _Document), is_export=not has_checksum)
     except InvalidError as error:
         raise OnadError(f"{source} is damaged: {'.'.join(error.path)}: {error.problem}") from None
-    except (ValueError, YamlError, UsageError) as error:
+    except (ValueError, YamlError, UsageError, msgspec.DecodeError) as error:
         raise OnadError(f"{source} is damaged: {error}") from None
 
 
@@ -130,10 +140,14 @@ def _restore(document: _Document, is_export: bool) -> Model:
         counters=document.counters,
         cursors=list(document.cursors),
         tuning={name: _typed(value) for name, value in document.tuning.items()},
+        accepted=list(document.accepted),
+        unsent=[msgspec.json.decode(event, type=Event) for event in document.unsent],
+        last_time=document.last_time,
     )
     if document.keys is not None:
         model.pipeline = Pipeline(model.config)
         restore(model.pipeline, document.keys, document.layout, document.arrays, is_export)
+        model.configure()
     return model
 
 

@@ -1,14 +1,24 @@
 """Everything that a state file holds: settings, what was learned, and how far input was read."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec.structs import replace
 
-from onad_cli.config.agreement import FIELD_CHOICES, reconcile, to_remember
+from onad_cli.alerting.relevance import Acceptance
+from onad_cli.config.agreement import (
+    FIELD_CHOICES,
+    as_now_asked,
+    reconcile,
+    require_agreement,
+    require_free_label,
+    to_remember,
+)
 from onad_cli.config.load import Request
 from onad_cli.config.settings import Config, Threshold
 from onad_cli.core.errors import UsageError
+from onad_cli.core.incident import Event
 from onad_cli.engine.pipeline import Pipeline
 from onad_cli.files.cursor import Cursor
 from onad_cli.formats.records import Flat
@@ -32,6 +42,13 @@ class Model:
     cursors: list[Cursor] = field(default_factory=list)
     tuning: dict[str, Any] = field(default_factory=dict)
     """How the threshold was chosen, if from data."""
+    accepted: list[Acceptance] = field(default_factory=list)
+    unsent: list[Event] = field(default_factory=list)
+    """The ends of incidents that a command has caused, for the next run to print."""
+    last_time: float = math.nan
+    """That of the last record."""
+    target: Request | None = None
+    """What it is to be adapted to, once this run's first records have come. It is not saved."""
 
     @classmethod
     def new(cls, request: Request) -> "Model":
@@ -42,20 +59,29 @@ class Model:
             way = "make one with `onad fit --state FILE`"
             raise UsageError(f"--frozen needs a trained model: {way}")
 
-    def accept(self, request: Request) -> None:
+    def agree(self, request: Request, adapt: bool = False) -> None:
         """Take over what may change between runs. Raises UsageError if the rest disagrees."""
         pipeline = self.pipeline
         uses_time = not pipeline or any(stage.uses_time for stage in pipeline.stages)
         uses_label = bool(pipeline and pipeline.uses_label)
         fixed = [*FIELD_CHOICES, *["time", "timezone"] * uses_time, *["label"] * uses_label]
+        if adapt:
+            self.target = as_now_asked(self.request, request)
+        else:
+            require_agreement(self.config, self.request, request, fixed)
         before = self.config.threshold
         self.config, self.request = reconcile(self.config, self.request, request, fixed)
         if self.config.threshold is not before:
             self.tuning = {}
-        if pipeline:
-            pipeline.reconfigure(self.config)
+        if not adapt:
+            require_free_label(self.config.input)
+            self.configure()
+
+    def configure(self) -> None:
+        """Tell the pipeline of a new threshold, new limits or new acceptances."""
+        if self.pipeline:
+            self.pipeline.reconfigure(self.config, self.accepted)
 
     def set_threshold(self, threshold: Threshold, tuning: dict[str, Any]) -> None:
         self.config, self.tuning = replace(self.config, threshold=threshold), tuning
-        if self.pipeline:
-            self.pipeline.reconfigure(self.config)
+        self.configure()

@@ -4,8 +4,12 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from onad_cli.config.values import sparse
+import numpy as np
+
+from onad_cli.config.settings import Config
+from onad_cli.config.values import plain, sparse
 from onad_cli.core.limits import WARM_UP
+from onad_cli.core.wording import iso_time
 from onad_cli.engine.pipeline import Pipeline
 from onad_cli.stages.stage import Stage
 from onad_cli.state.model import Model
@@ -25,6 +29,10 @@ def summaries(pipeline: Pipeline, slot: int) -> Summaries:
     return {path: found for path, stage in stages if (found := stage.summary(slot))}
 
 
+def _named(config: Config, key: tuple[str, ...]) -> dict[str, str]:
+    return dict(zip(config.input.group_by, key, strict=False))
+
+
 def overview(model: Model, slots: list[int]) -> dict[str, Any]:
     config, pipeline = model.config, model.pipeline
     rule = config.threshold
@@ -38,14 +46,23 @@ def overview(model: Model, slots: list[int]) -> dict[str, Any]:
         "counters": model.counters.by_name(),
         "cursors": {cursor.path: cursor.line - 1 for cursor in model.cursors if not cursor.skipped},
         "keys": len(pipeline.keys) if pipeline else 0,
+        "last_record": iso_time(model.last_time),
+        "accepted": [
+            plain(each) | {"key": _named(config, each.key), "meaning": each.in_words()}
+            for each in model.accepted
+        ],
+        "open_incidents": [],
         "models": [],
     }
     if pipeline:
-        names = key_names(pipeline)
+        incidents = pipeline.incidents
+        open_slots = incidents.which_open(np.arange(len(pipeline.keys)))
+        result["open_incidents"] = list(map(incidents.standing, open_slots))
         result["models"] = [
             {
-                "key": dict(zip(config.input.group_by, names[slot], strict=True)),
+                "key": pipeline.keys.key_of(slot),
                 "warming_up": bool(pipeline.warm_up.records[slot] < WARM_UP),
+                "in_words": {n: w for s in pipeline.stages for n, w in s.describe(slot).items()},
                 "stages": summaries(pipeline, slot),
             }
             for slot in slots

@@ -4,7 +4,8 @@ import fcntl
 import os
 import sys
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -13,6 +14,7 @@ from msgspec.structs import replace
 from onad_cli.config.load import Request
 from onad_cli.core.errors import BusyError, OnadError, UsageError
 from onad_cli.files.atomic import replace_file, sibling
+from onad_cli.files.journal import Journal
 from onad_cli.state import document
 from onad_cli.state.model import Model
 
@@ -119,17 +121,35 @@ def read_only_model(state: str | None, request: Request) -> Model:
     if state is None:
         return Model.new(request)
     model = read_model(state)
-    model.accept(request)
+    model.agree(request)
     return model
 
 
 def open_model(
-    stack: ExitStack, state: str | None, request: Request, frozen: bool, wait: float
+    stack: ExitStack,
+    state: str | None,
+    request: Request,
+    frozen: bool,
+    wait: float,
+    adapt: bool = False,
 ) -> tuple[Model, Store | None]:
     """The model and, if it is to learn and be saved, its store, locked while `stack` is open."""
     if frozen or not state:
         return read_only_model(state, request), None
     store = stack.enter_context(Store(state, wait))
     if model := store.load():
-        model.accept(request)
+        model.agree(request, adapt)
     return model or Model.new(request), store
+
+
+@contextmanager
+def edited_model(path: str, wait: float) -> Iterator[Model]:
+    """An existing model, under its lock. It is saved unless an error ends the edit."""
+    with Store(path, wait) as store:
+        model = store.load() or read_model(path)
+        left = Journal(store.path).read(model.counters.progress, store.checksum)
+        if left.plan and any(left.marks.values()):
+            way = "run it again first, so that it can finish its output"
+            raise OnadError(f"the last run on {path} was killed: {way}")
+        yield model
+        store.save(model)

@@ -58,6 +58,7 @@ class Clip(Transformer):
 
     fenced = True
     kernel = row_kernel(_clip, _learn)
+    separable = True
 
     def prepare(self) -> None:
         low, high = self.options.min, self.options.max

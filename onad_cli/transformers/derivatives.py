@@ -57,6 +57,7 @@ class Derivatives(Transformer):
         order: Annotated[int, doc("1: velocity; 2: and acceleration; 3: and jerk.", ge=1, le=3)] = 2
 
     kernel = _differentiate
+    separable = True
 
     def prepare(self) -> None:
         self.require_time()

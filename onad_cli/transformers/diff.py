@@ -1,4 +1,4 @@
-from onad_cli.stages.ring import declare_ring
+from onad_cli.stages.ring import declare_ring, inherit_ring
 from onad_cli.stages.transformer import AdderOptions, Transformer
 from onad_cli.transformers.lag import Lag, Steps
 
@@ -10,6 +10,7 @@ class Diff(Transformer):
         lag: Steps = 1
 
     kernel = Lag.kernel
+    separable, inherit = True, inherit_ring
 
     def prepare(self) -> None:
         self.produce(self.derived([".diff"]), self.options.keep)

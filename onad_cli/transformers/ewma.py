@@ -44,6 +44,7 @@ class Ewma(Transformer):
 
     fenced = always_fenced = invertible = True
     kernel = _smooth
+    separable = True
 
     def prepare(self) -> None:
         self.learns = True

@@ -43,6 +43,7 @@ class FrequencyEncoder(Transformer):
 
     takes, also_takes = ("category",), ("text",)
     kernel = row_kernel(_encode, _learn)
+    separable = True
 
     def prepare(self) -> None:
         self.produce(self.derived([""]))

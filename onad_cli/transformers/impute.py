@@ -126,6 +126,7 @@ class Impute(Transformer):
 
     fenced = True
     kernel = row_kernel(_fill, _learn)
+    separable = True
 
     def prepare(self) -> None:
         chosen = self.options.strategy

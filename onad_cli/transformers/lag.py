@@ -1,7 +1,7 @@
 from typing import Annotated, Any, Self
 
 from onad_cli.config.values import Value, doc, validate
-from onad_cli.stages.ring import declare_ring, look_back
+from onad_cli.stages.ring import declare_ring, inherit_ring, look_back
 from onad_cli.stages.transformer import AdderOptions, Transformer
 
 Steps = Annotated[int, doc("How many records back.", ge=1, le=1_000_000)]
@@ -28,6 +28,7 @@ class Lag(Transformer):
         lags: Annotated[Lags, doc("How many records back: one number, or a list.")] = Lags([1])
 
     kernel = look_back
+    separable, inherit = True, inherit_ring
 
     def prepare(self) -> None:
         self.produce(self.derived(f".lag{lag}" for lag in self.options.lags), self.options.keep)

@@ -52,6 +52,7 @@ class MinmaxScaler(Transformer):
 
     fenced = keeps_notes = True
     kernel = row_kernel(_scale, _learn)
+    separable = True
 
     def prepare(self) -> None:
         self.invertible = not self.options.clip

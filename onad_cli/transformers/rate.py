@@ -39,6 +39,7 @@ class Rate(Transformer):
         keep: Annotated[bool, doc("Keep the counter beside its rate.")] = False
 
     kernel = _rate
+    separable = True
 
     def prepare(self) -> None:
         self.require_time()

@@ -72,6 +72,7 @@ class RobustScaler(Transformer):
 
     keeps_notes = invertible = True
     kernel = row_kernel(_scale, _learn)
+    separable = True
 
     def prepare(self) -> None:
         self.memory = self.options.window or SAMPLE_MEMORY

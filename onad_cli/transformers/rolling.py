@@ -83,6 +83,7 @@ class Rolling(Transformer):
         stats: Annotated[tuple[Statistic, ...], doc("Which.", min_length=1)] = ("mean", "std")
 
     kernel = _roll
+    separable = True
 
     def prepare(self) -> None:
         names = list(dict.fromkeys(self.options.stats))

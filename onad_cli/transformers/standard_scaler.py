@@ -66,6 +66,7 @@ class StandardScaler(Transformer):
     Options = MomentOptions
     fenced = keeps_notes = invertible = True
     kernel = row_kernel(_scale, _learn)
+    separable = True
 
     def prepare(self) -> None:
         self.declare(

@@ -19,7 +19,6 @@ from onad_cli.formats.dialect import DECIMALS, Dialect, Parser, ReadingOptions, 
 from onad_cli.formats.numbers import EITHER, parse_numbers
 from onad_cli.formats.records import NOT_UTF8, Records, Reject, is_utf8
 from onad_cli.formats.registry import CSV
-from onad_cli.formats.rows import json_cells, json_rows
 from onad_cli.formats.sniffing import BOM
 from onad_cli.formats.spans import Spans
 from onad_cli.numerics.arrays import Bytes, Floats, Ints
@@ -93,12 +92,6 @@ class CsvRecords(Records):
             Text(as_bytes(self.spans.data), start.reshape(-1), end.reshape(-1)), self.decimal
         )
         return values.reshape(start.shape), status.reshape(start.shape)
-
-    def as_json(self) -> Text:
-        """A cell that is a JSON number or boolean as it stands becomes one. Text stays text."""
-        texts = (self.verbatim(name) for name in self.fields)
-        cells = [json_cells(text, text.start == text.end, literals=True) for text in texts]
-        return json_rows(self.fields, cells, len(self))
 
     def _slice(self, rows: slice) -> Self:
         part = super()._slice(rows)

@@ -1,7 +1,7 @@
 """Scored records as CSV."""
 
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from onad_cli.core.errors import UsageError, listing
 from onad_cli.core.names import folded
@@ -10,12 +10,14 @@ from onad_cli.core.text import Text, number_text
 from onad_cli.formats.append import Cuts, Layout
 from onad_cli.formats.csv.reader import CsvRecords, header_names
 from onad_cli.formats.csv.scan import split_cells
-from onad_cli.formats.line_writer import BOOLEANS, LineWriter
+from onad_cli.formats.line_writer import LineWriter
 from onad_cli.formats.records import Records
 from onad_cli.formats.rows import csv_cell, csv_rows
 from onad_cli.formats.sniffing import newline_of
 from onad_cli.formats.writer import Chunk, Style, why_text
 from onad_cli.numerics.arrays import Ints
+
+_BOOLEANS = ("false", "true")
 
 
 class CsvWriter(LineWriter):
@@ -46,16 +48,12 @@ class CsvWriter(LineWriter):
         ]
         self.header = mark.join(names + ours) + line_end
 
-    def tail(self, anomaly: bool, alert: bool, why: list[Reason] | None, drift: bool) -> bytes:
-        text = csv_cell(why_text(why), self.separator).encode() if why else b""
-        cells = [
-            b"",
-            BOOLEANS[anomaly],
-            BOOLEANS[alert],
-            text,
-            *[BOOLEANS[drift]] * self.style.has_drift,
-        ]
-        return self.layout.before_p.join(cells)
+    def tail(self, anomaly: bool, alert: bool, why: list[Reason] | None, more: list[Any]) -> bytes:
+        cells = (
+            _BOOLEANS[value] if type(value) is bool else csv_cell(str(value or ""), self.separator)
+            for value in (None, anomaly, alert, why and why_text(why), *more)
+        )
+        return self.separator.join(cells).encode()
 
     def band(self, results: Results, rows: Ints) -> Text:
         columns = map(number_text, self.style.band_columns(results, rows))

@@ -1,5 +1,7 @@
 """Scored records as JSON Lines."""
 
+from typing import Any
+
 import numpy as np
 import orjson
 
@@ -7,7 +9,7 @@ from onad_cli.core.results import BAND_PARTS, Reason, Results
 from onad_cli.core.text import Text, number_text
 from onad_cli.formats.append import Cuts, Layout
 from onad_cli.formats.jsonl.reader import JsonRecords
-from onad_cli.formats.line_writer import BOOLEANS, LineWriter
+from onad_cli.formats.line_writer import LineWriter
 from onad_cli.formats.records import Records
 from onad_cli.formats.rows import join_cells, nulled
 from onad_cli.formats.writer import Chunk, Style
@@ -20,9 +22,9 @@ class JsonWriter(LineWriter):
         score, p, *self._keys = (b",%b:" % orjson.dumps(name) for name in style.names)
         self.layout = Layout(score, p, b"null", b"\n", is_json=True)
 
-    def tail(self, anomaly: bool, alert: bool, why: list[Reason] | None, drift: bool) -> bytes:
-        values = (BOOLEANS[anomaly], BOOLEANS[alert], orjson.dumps(why), BOOLEANS[drift])
-        return b"".join([key + value for key, value in zip(self._keys, values, strict=False)])
+    def tail(self, anomaly: bool, alert: bool, why: list[Reason] | None, more: list[Any]) -> bytes:
+        values = map(orjson.dumps, (anomaly, alert, why, *more))
+        return b"".join([key + value for key, value in zip(self._keys, values, strict=True)])
 
     def band(self, results: Results, rows: Ints) -> Text:
         key, fields = b",%b:" % orjson.dumps(self.style.prefix + "band"), results.band_fields

@@ -8,6 +8,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from onad_cli.core.errors import UsageError, listing
+from onad_cli.core.incident import Mark
 from onad_cli.core.results import Results
 from onad_cli.formats.arrow_columns import string_array
 from onad_cli.formats.numbers import BOOLEAN, MISSING, NUMBER
@@ -97,8 +98,12 @@ class ParquetWriter(Writer):
             why[place] = why_text(results.why[int(rows[place])])
         numbers = (pa.array(a[rows], mask=np.isnan(a[rows])) for a in (results.score, results.p))
         flags = [pa.array(a[rows]) for a in (results.anomaly, results.alert, results.drift)]
-        ours = [*numbers, *flags[:2], pa.array(why, pa.string()), flags[2]]
-        for name, column in zip(self.style.names, ours, strict=False):
+        ours = [*numbers, *flags[:2], pa.array(why, pa.string())]
+        ours += flags[2:] * self.style.has_drift
+        for part in Mark._fields * self.style.has_incident:
+            marks = [getattr(results.marks.get(row), part, None) for row in rows.tolist()]
+            ours.append(pa.array(marks, pa.string()))
+        for name, column in zip(self.style.names, ours, strict=True):
             table = table.append_column(name, column)
         for name, band in zip(
             self.style.band_names, self.style.band_columns(results, rows), strict=True

@@ -49,7 +49,6 @@ def from_format_1(old: Document) -> Document:
     new["first_records"] = [json.dumps(r) for r in new.get("first_records", ())]
     if arrays := new.get("arrays"):
         _name_chosen_detectors(new["config"]["detector"], "", arrays)
-        arrays["incidents"]["surprise"] = "fresh"
         _bring_arrays_forward(arrays)
         if "drift" in arrays:
             fence = arrays["drift/fence"]
@@ -62,11 +61,16 @@ def _bring_arrays_forward(arrays: Document) -> None:
         return dict.fromkeys(names.split(), "fresh")
 
     arrays["explanation/bands"] = fresh("errors")
+    arrays["incidents/cooldown"] = arrays["incidents"] | fresh("clock")
+    arrays["incidents"] = fresh("id start why surprise severity anomalies opened latest_start")
+    arrays["muting"] = fresh("is_disturbed")
     for path in list(arrays):
         name = path.rpartition("/")[2]
         if name == "calibration":
             arrays[path] |= fresh("runs") | {"tail": _shorter_tails(arrays[path]["tail"])}
             arrays[path.removesuffix(name) + "repeats"] = fresh("last run runs share")
+        elif name in ("gaussian", "control_chart", "seasonal"):
+            arrays[f"{path}/latecomers"] = fresh("waiting")
         elif name == "rarity":
             arrays[path] |= fresh("recent clock")
             arrays[f"{path}/peaks"] = fresh("stretch peak usual typical highest ages")

@@ -1,0 +1,108 @@
+"""`--adapt`: resolving a changed config, and carrying a model over to it."""
+
+import dataclasses
+
+import numpy as np
+from msgspec.structs import replace
+
+from onad_cli.config.agreement import FIELD_CHOICES, MODEL_SECTIONS, to_remember
+from onad_cli.config.load import Request
+from onad_cli.config.settings import Config
+from onad_cli.config.values import plain
+from onad_cli.core.errors import Notify, listing
+from onad_cli.core.limits import WARM_UP
+from onad_cli.core.names import is_glob, matching
+from onad_cli.engine.inheritance import Inheritance, inherit
+from onad_cli.engine.pipeline import Pipeline
+from onad_cli.fields.census import Census, Tally
+from onad_cli.formats.records import Records
+from onad_cli.run.resolver import build_pipeline
+from onad_cli.stages.columns import context_of
+from onad_cli.state.model import Model
+
+_SAMPLES = {"category": "a", "text": "a b c"}
+
+
+def adapt(model: Model, first: Records | None, notify: Notify) -> None:
+    """To `model.target`. Fields that are new to it are judged by the `first` records, if any."""
+    target, model.target, old = model.target, None, model.pipeline
+    assert target
+    if not old:
+        model.config, model.request = target.merged(), to_remember(target)
+        return
+    if _is_current(model, old, target):
+        model.configure()
+        return
+    asked = target.merged()
+    asked = replace(
+        asked, input=replace(asked.input, time=asked.input.time or model.config.input.time)
+    )
+    trial = Model(asked, target)
+    new = build_pipeline(trial, _census(model, old, asked, first))
+    has_keys = new.config.input.group_by == old.config.input.group_by
+    done = inherit(new, old) if has_keys else Inheritance([], ["all keys and their models"])
+    if not has_keys:
+        model.unsent += old.end_incidents(np.arange(len(old.keys)), model.last_time)
+    threshold, is_rescaled = model.config.threshold, done.afresh or new.columns != old.columns
+    if model.tuning and is_rescaled:
+        threshold, model.tuning = asked.threshold, {}
+        done.afresh.append("the threshold, which was tuned to the old scores")
+    features = new.config.input.features
+    model.accepted = [each for each in model.accepted if has_keys and each.field in features]
+    model.config, model.request = replace(new.config, threshold=threshold), to_remember(target)
+    known = dict.fromkeys([*trial.other_fields, *model.other_fields, *old.config.input.features])
+    model.pipeline, model.other_fields = new, [name for name in known if name not in features]
+    model.configure()
+    notify(_summary(model, old, done, has_keys and new.keys.grouped))
+
+
+def _is_current(model: Model, old: Pipeline, target: Request) -> bool:
+    """Whether nothing has changed: neither the request, nor what `auto` makes of it."""
+    shaping = [*FIELD_CHOICES, "time", "timezone", *["label"] * old.uses_label]
+    was, now = (plain(request.merged()) for request in (model.request, target))
+    if any(was["input"][name] != now["input"][name] for name in shaping) or any(
+        was[name] != now[name] for name in MODEL_SECTIONS
+    ):
+        return False
+    asked, context = target.merged().detector, context_of(old.config.input)
+    contexts = (dataclasses.replace(context, is_ordered=each) for each in (False, True))
+    choices = (asked.stage.resolve(asked, old.chain.columns, each) for each in contexts)
+    return plain(old.config.detector) in map(plain, choices)
+
+
+def _census(model: Model, old: Pipeline, asked: Config, first: Records | None) -> Census:
+    """A few records must not change what the fields are known to be."""
+    census, settings, was = Census(asked.input), old.config.input, model.request.merged().input
+    if first:
+        census.add(first.split(WARM_UP)[0])
+    seen, fields = census.fields, dict[str, Tally]()
+    declared = {n for p in (*was.categories, *was.text) for n in matching(p, settings.features)}
+    for column in old.columns:
+        tally = seen.get(column.name, Tally())
+        if column.kind == "number":
+            tally = tally if tally.content == "number" else Tally(numbers=1, all_whole=False)
+            tally.counts_up = False
+        elif tally.content == "nothing" or column.name not in declared:
+            tally = Tally(others=1, sample=[_SAMPLES[column.kind]])
+        fields[column.name] = tally
+    if not any(stage.name == "crowd" for stage in old.stages):
+        next(iter(fields.values())).first_numbers = list(map(float, range(WARM_UP)))
+    named = (settings.time, *settings.group_by)
+    if not first:
+        named += (asked.input.time, *asked.input.group_by, *asked.input.features)
+    for name in named:
+        if name and not (is_glob(name) or matching(name, [*fields, *seen])):
+            is_wanted = name in (asked.input.time, *asked.input.features)
+            fields[name] = Tally(numbers=int(is_wanted), all_whole=False, counts_up=False)
+    census.fields = fields | {name: tally for name, tally in seen.items() if name not in fields}
+    return census
+
+
+def _summary(model: Model, old: Pipeline, done: Inheritance, has_keys: bool) -> str:
+    keys = f"{len(old.keys):,} key{'s' * (len(old.keys) != 1)}"
+    kept = [*["the cursors"] * bool(model.cursors), *[keys] * has_keys, *done.kept]
+    afresh = [*done.afresh, *[f"the warm-up of {WARM_UP} records"] * done.warms_up]
+    gone = [name for name in old.config.input.features if name not in model.config.input.features]
+    parts = (("Kept", "; ".join(kept)), ("Starting again", "; ".join(afresh)))
+    words = [f"{what}: {which or 'nothing'}." for what, which in parts]
+    return " ".join(["adapted the model.", *words, *[f"Dropped: {listing(gone)}."] * bool(gone)])
