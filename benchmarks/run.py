@@ -14,6 +14,7 @@ from pathlib import Path
 
 import orjson
 import stages
+from fleets import fleets
 from inputs import Data
 from timing import ONAD, SIMPLE, best, config_file, heading, once, pipe_latency, row
 
@@ -241,7 +242,8 @@ def cluster(folder):
 
 
 SECTIONS = {
-    each.__name__: each for each in (peers, shapes, scale, latency, commands, configs, api, cluster)
+    each.__name__: each
+    for each in (peers, shapes, scale, fleets, latency, commands, configs, api, cluster)
 }
 SECTIONS["stages"] = stages.main
 

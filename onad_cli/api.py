@@ -69,7 +69,7 @@ class Scorer:
         band: bool = False,
         **inputs: Any,
     ) -> None:
-        self._wanted = Wanted(band=band)
+        self._wanted = Wanted(band=band, events=True)
         self._request = _request(config, inputs)
         self._use(Model.new(self._request))
 
@@ -78,7 +78,7 @@ class Scorer:
         self._scored = Collector()
         self._live = Loop(model, _warn, [self._scored], wanted=self._wanted)
         self._frozen: Loop | None = None
-        self._live_history: list[Array] | None = None
+        self._live_history: list[list[Array]] | None = None
         """Lags and open incidents as live calls left them, while frozen ones move the model's."""
 
     def _loop(self, frozen: bool) -> Loop:
@@ -90,9 +90,9 @@ class Scorer:
             view = replace(model, counters=Counters(), other_fields=list(model.other_fields))
             self._frozen = Loop(view, _warn, [self._scored], frozen=True, wanted=self._wanted)
         if model.pipeline and frozen and self._live_history is None:
-            self._live_history = model.pipeline.copy_history()
+            self._live_history = model.copy_history()
         elif model.pipeline and not frozen and self._live_history is not None:
-            model.pipeline.restore_history(self._live_history)
+            model.restore_history(self._live_history)
             self._live_history = None
         return self._frozen if frozen and self._frozen else self._live
 
@@ -152,16 +152,15 @@ class Scorer:
 
     @contextmanager
     def _as_live_calls_left_it(self) -> Iterator[None]:
-        pipeline = self._model.pipeline
-        if not pipeline or self._live_history is None:
+        if self._live_history is None:
             yield
             return
-        moved = pipeline.copy_history()
-        pipeline.restore_history(self._live_history)
+        moved = self._model.copy_history()
+        self._model.restore_history(self._live_history)
         try:
             yield
         finally:
-            pipeline.restore_history(moved)
+            self._model.restore_history(moved)
 
     @property
     def config(self) -> dict[str, Any]:

@@ -61,6 +61,23 @@ def servers(rng):
             }
 
 
+def scrapes(rng):
+    """A shop's metrics in Prometheus' text format, once a minute for four hours."""
+    totals = {handler: np.zeros(2) for handler in ("/", "/pay")}
+    for at in range(240):
+        time = round(1000 * ((START - datetime(1970, 1, 1)).total_seconds() + 60 * at))
+        yield f"# TYPE queue_length gauge\nqueue_length {rng.poisson(20)} {time}"
+        yield "# TYPE request_seconds histogram"
+        for handler, total in totals.items():
+            is_slow = handler == "/pay" and 200 <= at < 205
+            waits = rng.gamma(4, 0.2 if is_slow else 0.05, rng.poisson(300))
+            total += len(waits), waits.sum()
+            labels = f'handler="{handler}"'
+            yield f'request_seconds_bucket{{{labels},le="+Inf"}} {total[0]:.0f} {time}'
+            yield f"request_seconds_sum{{{labels}}} {total[1]:.3f} {time}"
+            yield f"request_seconds_count{{{labels}}} {total[0]:.0f} {time}"
+
+
 def sensors(rng):
     """A pump, once a second. A valve closes partly, and later a bearing runs rough."""
     count = 2400
@@ -209,6 +226,7 @@ FILES = {
     "wide.csv": wide,
     "engines_train.csv": lambda rng: engines(rng, 500, 0),
     "engines_validation.csv": lambda rng: engines(rng, 400, 20),
+    "scrapes.prom": scrapes,
 }
 
 
@@ -221,7 +239,8 @@ def main(folder):
                 writer.writeheader()
                 writer.writerows(rows)
             else:
-                as_line = str if name.endswith(".log") else json.JSONEncoder(separators=",:").encode
+                as_json = json.JSONEncoder(separators=",:").encode
+                as_line = as_json if name.endswith(".jsonl") else str
                 file.writelines(as_line(row) + "\n" for row in rows)
 
 

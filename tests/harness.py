@@ -311,5 +311,6 @@ def run_array(config, values, times=None, fit_on=None):
     census.add(object_records(first if times is False else timed(first), "input"))
     build_pipeline(model, census)
     if fit_on is not None:
+        model.pipeline.admit(batch_of(fit_on))
         model.pipeline.fit([batch_of(fit_on)].__iter__)
     return model.pipeline.process(batch, frozen=fit_on is not None)

@@ -132,3 +132,11 @@ def test_a_format_1_model_moves_to_the_new_default(name, tmp_path):
     stages = read_model(tmp_path / "state").pipeline.stages
     assert any(stage.name == "forecast" for stage in stages) == has_auto
     assert forked(*words) == forked(*words, "--adapt") == (0, "", "")
+
+
+def test_with_no_records_it_goes_by_the_fields_that_it_has_met(tmp_path):
+    words = ("run", "--state", tmp_path / "s", "--adapt")
+    onad(*words, "--group-by", "host", "--ignore", "mem", input=jsonl(fleet(50, {})))
+    assert "did you mean 'host'" in onad(*words, "--group-by", "hots", status=2).err
+    assert "is not in the input" in onad(*words, "--features", "cpu,disk", status=2).err
+    assert "Starting again: forecast for mem." in onad(*words, "--ignore", "other").err

@@ -8,6 +8,7 @@ or a later CSV file with its columns reordered, rewrites the record.
 
 import gc
 import sys
+from dataclasses import replace
 from itertools import pairwise
 from types import ModuleType
 
@@ -33,9 +34,11 @@ from onad_cli.config.load import plain_config
 from onad_cli.core.wanted import SCORES
 from onad_cli.detectors import ensemble, forecast
 from onad_cli.engine import threads
+from onad_cli.engine.pipeline import Pipeline
 from onad_cli.fields.census import Census
 from onad_cli.formats.columnar import object_records
 from onad_cli.numerics import lanes
+from onad_cli.run import late_fields
 from onad_cli.run.events import Block
 from onad_cli.run.loop import Loop
 from onad_cli.run.resolver import build_pipeline
@@ -116,7 +119,7 @@ def test_keys_are_independent(name, kind):
 
     lines, model = lines_of(kind, 600, HOSTS), grouped(name)
     together = output_of(model, b"".join(lines)).splitlines()
-    resolved = new_model(plain_config(model.config))
+    resolved = replace(model, pipeline=Pipeline(model.config), late={}, late_fields={})
     output_of(resolved, b"".join(line for line in lines if line not in of_b(lines)))
     assert output_of(resolved, b"".join(of_b(lines))).splitlines() == of_b(together)
     if kind == "tidy":
@@ -194,7 +197,9 @@ def test_extreme_values_give_finite_scores(name):
 
 
 @every_stage
-def test_an_endless_supply_of_new_words_fields_and_keys_stops_adding_to_memory(name):
+def test_an_endless_supply_of_new_words_fields_and_keys_stops_adding_to_memory(name, monkeypatch):
+    monkeypatch.setattr(late_fields, "LATE_FIELDS", 50)
+
     def block(number):
         records = mixed_records(400, seed=number, hosts=HOSTS)
         for at, record in enumerate(records[40:], 1000 * number):
@@ -226,7 +231,7 @@ def test_an_endless_supply_of_new_words_fields_and_keys_stops_adding_to_memory(n
 def test_fit_frozen_and_export(name):
     records = mixed_records(900, hosts=HOSTS)
     model = fitted(CONFIGS[name], records[:750], group_by=["host"])
-    copy = document.load(document.exported(model), "export", allow_export=True)
+    copy = document.load(b"".join(document.exported(model)), "export", allow_export=True)
 
     def learned():
         return {k: v for k, v in learned_arrays(model).items() if not k.startswith("drift")}
@@ -242,7 +247,7 @@ def test_fit_frozen_and_export(name):
 def test_an_export_with_gaps_in_its_arrays_is_imported(name):
     for count in (31, 50, 300):
         output_of(model := grouped(name), jsonl(mixed_records(count, hosts=HOSTS[:2], gaps=0.5)))
-        copy = document.load(document.exported(model), "export", allow_export=True)
+        copy = document.load(b"".join(document.exported(model)), "export", allow_export=True)
         assert document.dumps(copy) == document.dumps(model)
 
 

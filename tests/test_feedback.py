@@ -103,6 +103,9 @@ def test_a_live_run_reads_the_file_again_and_bears_a_bad_edit(tmp_path):
         (None, "cannot read"),
         ("start,end\n2026-01-02,2026-01-01\n", "line 2: expected a start, and an end after it"),
         ("start,end\n2026-01-02,soon\n", "'soon'"),
+        ("junk", "line 1: each row must have a start and an end"),
+        (f"{WINDOW},a\n", "no field of the key"),
+        (f"start,end,server\n{WINDOW},a\n", "no field of the key"),
         (f"start,end,hosts\n{WINDOW},a\n", "did you mean 'host'"),
     ],
 )

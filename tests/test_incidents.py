@@ -75,6 +75,12 @@ def test_severity_is_by_how_unlikely_how_large_and_how_long(size, length, severi
     assert len(events) <= 4
 
 
+@pytest.mark.parametrize(("at", "first", "second"), [(600, 7, 27), (200, 40, 850)])
+def test_turning_critical_is_worse_and_so_is_a_far_larger_anomaly(at, first, second):
+    events = events_of(fleet(700, {("a", at): first, ("a", at + 3): second}, hosts="a"))
+    assert [event["event"] for event in events] == ["open", "worse", "end"]
+
+
 def test_each_format_marks_the_same_records():
     records = fleet(700, {("a", 600): 30, ("a", 602): 30})
     words = ("run", *BY_HOST, "--with", "incident,band", "--output-format")
@@ -136,8 +142,8 @@ def test_each_event_reaches_the_file_once_wherever_a_run_is_killed(tmp_path, ker
 
 
 def test_the_incident_of_a_key_that_gives_way_ends():
-    records = fleet(600, {("a", 599): 40}, hosts="a") + fleet(2, {}, hosts="bc")
-    with pytest.warns(UserWarning, match="dropped"):
+    records = fleet(600, {("a", 599): 40}, hosts="a") + fleet(9, {}, hosts="bc")
+    with pytest.warns(UserWarning, match="idle"):
         opened, ended = events_of(records, {"limits": {"keys": 2}})
     assert (ended["event"], ended["incident"], ended["record"]) == ("end", opened["incident"], None)
 

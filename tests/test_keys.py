@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from harness import (
     GAUSSIAN,
     cut,
@@ -10,6 +11,9 @@ from harness import (
     scored,
     table,
 )
+
+from onad_cli.core.memory import usable_memory
+from onad_cli.state import document
 
 
 def names(model):
@@ -46,23 +50,53 @@ def test_any_key_name_survives_the_state_file():
         assert scored(reloaded(model), records * 40) == scored(model, records * 40)
 
 
-def test_the_key_longest_unseen_is_dropped_record_by_record():
-    keys = np.random.default_rng(1).zipf(1.5, 5000).tolist()
-    recent, dropped = {}, 0
-    for key in keys:
-        recent[key] = recent.pop(key, None)
-        if len(recent) > 20:
-            del recent[next(iter(recent))]
-            dropped += 1
-    config, data = GAUSSIAN | {"limits": {"keys": 20}}, jsonl(table(noise(5000), k=keys))
-    model, notices = new_model(config, group_by=["k"]), []
-    whole = output_of(model, data, notices=notices)
-    assert names(model) == sorted((str(key),) for key in recent)
-    assert model.counters.dropped_keys == dropped
-    assert len(notices) == 1
-    model, lines = new_model(config, group_by=["k"]), data.splitlines(keepends=True)
+def limited(keys):
+    return new_model(GAUSSIAN | {"limits": {"keys": keys}}, group_by=["k"])
+
+
+def test_keys_come_and_go_alike_however_the_input_is_cut():
+    data = jsonl(table(noise(5000), k=np.random.default_rng(1).zipf(1.5, 5000).tolist()))
+    whole = output_of(one_run := limited(20), data)
+    assert min(one_run.counters.dropped_keys, one_run.counters.unscored_records) > 20
+    assert {("1",), ("2",), ("3",)} <= set(names(one_run))
+    model, lines = limited(20), data.splitlines(keepends=True)
     first = output_of(model, cut(b"".join(lines[:2000]), [50, 999]))
-    assert first + output_of(reloaded(model), b"".join(lines[2000:])) == whole
+    model = reloaded(model)
+    assert first + output_of(model, b"".join(lines[2000:])) == whole
+    assert document.dumps(model) == document.dumps(one_run)
+
+
+@pytest.mark.parametrize(("keys", "burst"), [(21, 1), (200, 1), (60, 8)])
+def test_past_the_limit_keys_that_report_keep_their_models(keys, burst):
+    model, notices = limited(20), []
+    turn = [f"k{at}" for at in range(keys) for _ in range(burst)]
+    scored(model, table(noise(40 * len(turn)), k=turn * 40))
+    before = model.counters.unscored_records
+    out = scored(model, table(noise(len(turn)), k=turn), notices=notices)
+    assert sum(record["onad_score"] is not None for record in out) == 20 * burst
+    assert model.counters.unscored_records - before == (keys - 20) * burst
+    assert notices[-1].startswith(f"{(keys - 20) * burst} records went unscored")
+
+
+def test_idle_keys_give_way():
+    model = limited(20)
+    for fleet in "ab":
+        turn = [f"{fleet}{at}" for at in range(20)]
+        out = scored(model, table(noise(800), k=turn * 40))
+        assert all(record["onad_score"] is not None for record in out[-20:])
+
+
+@pytest.mark.parametrize(
+    ("line", "path"),
+    [("0::/a/b", "a/memory.max"), ("4:memory:/docker/x", "memory/memory.limit_in_bytes")],
+)
+def test_the_default_budget_follows_a_control_group(tmp_path, line, path):
+    files = {"proc/self/cgroup": f"1:cpu:/\n{line}\n", "sys/fs/cgroup/a/b/memory.max": "max\n"}
+    for name, text in (files | {f"sys/fs/cgroup/{path}": "123456789\n"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert usable_memory(tmp_path) == 123456789
+    assert new_model().config.limits.budget == usable_memory() // 3
 
 
 def test_the_memory_budget_caps_the_keys():

@@ -175,7 +175,7 @@ _exports = {}
 def export_of(name):
     if name not in _exports:
         output_of(model := new_model(CONFIGS[name]), DATA)
-        _exports[name] = document.exported(model)
+        _exports[name] = b"".join(document.exported(model))
     return _exports[name]
 
 

@@ -162,7 +162,9 @@ def test_notes_about_fields_are_said_once(tmp_path):
     for record in records[50:]:
         record["late"] = 5
     records[60]["x0"] = records[70]["x0"] = "oops"
-    done = onad("run", "--state", tmp_path / "s", input=jsonl(records))
+    # Its stage names a column, so it cannot take the late one.
+    config = save_config(tmp_path, {"detector": {"gaussian": {"columns": ["x0"]}}})
+    done = onad("run", "-c", config, "--state", tmp_path / "s", input=jsonl(records))
     assert done.err.count("\n") == 2
     assert "line 61: 'oops' in field 'x0'" in done.err
     assert "--features x0,late" in done.err

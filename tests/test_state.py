@@ -3,6 +3,7 @@
 import os
 import resource
 import signal
+import threading
 import time
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from harness import (
     scored,
     start,
     table,
+    wait_until,
 )
 
 from onad_cli.config.load import Request, parse_config
@@ -100,7 +102,7 @@ def test_a_bad_state_gets_one_line_and_is_left_alone(state, damage, message):
 def test_loaded_arrays_are_checked(path, name, value):
     model = new_model(GAUSSIAN)
     scored(model, RECORDS)
-    content = yaml.safe_load(document.exported(model))
+    content = yaml.safe_load(b"".join(document.exported(model)))
     content["arrays"][path][name] = value
     with pytest.raises(OnadError, match=f"{path}/{name}"):
         document.load(yaml.safe_dump(content, sort_keys=False).encode(), "s", allow_export=True)
@@ -235,3 +237,17 @@ def test_arrays_are_saved_with_their_type_and_shape(state):
     content["layout"]["warm_up"]["records"] = "float32"
     with pytest.raises(OnadError, match="warm_up/records: expected int64, found float32"):
         document.load(yaml.safe_dump(content).encode(), "s", allow_export=True)
+
+
+def test_a_large_model_is_saved_while_the_pipe_goes_on(tmp_path):
+    state, lines = tmp_path / "s", jsonl(table(noise(1200), k=list(range(600)) * 2))
+    with start("run", "--group-by", "k", "--state", state, "--checkpoint-every", 1200) as process:
+        writer = threading.Thread(target=process.stdin.write, args=(lines,))
+        writer.start()
+        for _ in range(1200):
+            read_line(process)
+        writer.join()
+        wait_until(state.exists)
+        process.kill()
+    assert read_model(state).counters.records == 1200
+    assert onad("run", "--state", state, input=lines[: lines.index(b"\n") + 1]).err == ""

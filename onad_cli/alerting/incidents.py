@@ -10,7 +10,8 @@ import numpy as np
 import orjson
 
 from onad_cli.alerting.cooldown import Cooldown
-from onad_cli.alerting.severity import is_worse, severity_of
+from onad_cli.alerting.severity import CRITICAL, MAJOR, Alert, deviation_of, is_worse, severity_of
+from onad_cli.alerting.storm import Sharing, Storm
 from onad_cli.config.settings import Threshold
 from onad_cli.core.batch import Batch
 from onad_cli.core.incident import SEVERITIES, Event, Mark, Reason, RowEvent
@@ -32,25 +33,29 @@ class IncidentsState(NamedTuple):
     why: Array
     """The last alert's, as JSON."""
     surprise: Floats
+    deviation: Floats
     severity: Ints
     anomalies: Ints
     opened: Ints
     latest_start: Floats
+    last_anomaly: Floats
 
 
 class Incidents(Keyed):
-    def __init__(self, key_of: Callable[[int], dict[str, str]]) -> None:
+    def __init__(self, key_of: Callable[[int], dict[str, str]], sharing: Sharing | None) -> None:
         super().__init__()
-        self._key_of = key_of
+        self._key_of, self._sharing = key_of, sharing
         self._cooldown = self.adopt("cooldown", Cooldown())
         self.declare(
             IncidentsState,
             **{name: strings(history=True) for name in ("id", "start", "why")},
             surprise=floats(history=True),
+            deviation=floats(history=True),
             severity=counts(most=len(SEVERITIES) - 1, history=True),
             anomalies=counts(history=True),
             opened=counts(history=True),
             latest_start=floats(fill=-math.inf, history=True),
+            last_anomaly=floats(fill=math.nan, history=True),
         )
 
     def follow(
@@ -60,7 +65,10 @@ class Incidents(Keyed):
         turns = self._cooldown.follow(batch, results.anomaly[rows] & batch.learn, threshold)
         if not len(places := np.flatnonzero(turns.ends | turns.belongs)):
             return
-        m = self.model
+        m, storm = self.model, None
+        if self._sharing and turns.belongs.any():
+            slots = [at for at in np.flatnonzero(m.anomalies).tolist() if m.id[at]]
+            storm = Storm(m, self._key_of, self._sharing, slots)
         columns = (rows, batch.slot, *turns)
         notable = zip(*(column[places].tolist() for column in columns), strict=True)
         for (row, slot, ends, opens, belongs), time in zip(
@@ -72,10 +80,17 @@ class Incidents(Keyed):
                 continue
             # An incident that a format 1 state left open has had its alert, and has no id yet.
             is_new, why = not m.id[slot], results.why[row]
+            surprise, m.last_anomaly[slot] = -math.log(results.p[row]), time
+            leader = (
+                storm.leader(slot, severity_of(surprise, 1, why[0])) if storm and is_new else None
+            )
+            if leader is not None:
+                results.marks[row] = Mark(m.id[leader], SEVERITIES[m.severity[leader]])
+                continue
             if is_new:
                 self._open(slot, time)
-            if self._take(slot, -math.log(results.p[row]), why, is_new):
-                results.alert[row] = opens or not is_new
+            if self._take(slot, surprise, why, is_new):
+                results.alert[row] = opens or not is_new or bool(storm)
                 event = self._event("open" if is_new else "worse", slot, time, why)
                 results.events.append(RowEvent(row, event))
             results.marks[row] = Mark(m.id[slot], SEVERITIES[m.severity[slot]])
@@ -94,11 +109,17 @@ class Incidents(Keyed):
         """Count an anomaly in. Returns whether it is news."""
         m = self.model
         m.anomalies[slot] += 1
-        m.severity[slot] = max(severity_of(surprise, m.anomalies[slot], why[0]), m.severity[slot])
-        if not (is_new or is_worse(surprise, m.anomalies[slot], m.surprise[slot])):
+        deviation, anomalies = abs(deviation_of(why[0]) or 0.0), m.anomalies[slot]
+        last = Alert(m.surprise[slot], m.deviation[slot], m.severity[slot])
+        now = Alert(surprise, deviation, severity_of(surprise, anomalies, why[0]))
+        is_news = is_new or is_worse(now, anomalies, last)
+        # Nothing turns critical in silence.
+        m.severity[slot] = max(last.severity, min(now.severity, CRITICAL if is_news else MAJOR))
+        if not is_news:
             return False
         m.why[slot] = orjson.dumps(why).decode()
-        m.surprise[slot] = surprise if is_new else max(surprise, m.surprise[slot])
+        m.surprise[slot] = surprise if is_new else max(surprise, last.surprise)
+        m.deviation[slot] = deviation if is_new else max(deviation, last.deviation)
         return True
 
     def _event(
@@ -117,6 +138,7 @@ class Incidents(Keyed):
     def _end(self, slot: int, time: float) -> Event:
         event, m = self._event("end", slot, time), self.model
         m.id[slot] = m.start[slot] = m.why[slot] = ""
+        m.anomalies[slot] = 0
         return event
 
     def which_open(self, slots: Ints) -> Ints:
@@ -127,10 +149,9 @@ class Incidents(Keyed):
         """End the open incidents of keys that are about to go."""
         return list(map(self._end, slots.tolist(), times.tolist()))
 
-    def standing(self, slot: int) -> dict[str, Any]:
-        """The key's open incident, as in its events."""
-        fields = msgspec.structs.asdict(self._event("open", slot, math.nan))
-        return {name: value for name, value in fields.items() if name not in ("event", "time")}
+    def standing(self, slot: int) -> Event:
+        """The key's open incident."""
+        return self._event("open", slot, math.nan)
 
     def count_open(self, keys: int) -> dict[str, int]:
         severities = self.model.severity[self.which_open(np.arange(keys))]

@@ -1,6 +1,7 @@
 """The client's side of a backfill. It holds the models, and none of the records."""
 
 import contextlib
+import dataclasses
 import logging
 import os
 import pickle
@@ -14,10 +15,14 @@ import numpy as np
 from onad_cli.cluster.score import Done, Job, Part, score_part
 from onad_cli.cluster.split import Piece, Split, part_of, split_file
 from onad_cli.core.errors import OnadError, UsageError
+from onad_cli.core.limits import LATE_FIELDS
+from onad_cli.core.text import Text, key_hashes
+from onad_cli.engine.late import KINDS
 from onad_cli.engine.pipeline import Pipeline
 from onad_cli.files.cursor import Cursor
 from onad_cli.formats.records import Reject
 from onad_cli.numerics import lanes
+from onad_cli.numerics.arrays import Ints
 from onad_cli.state import document
 from onad_cli.state.model import Model
 from onad_cli.state.store import read_model
@@ -87,31 +92,28 @@ class Backfill:
     def _parts(self) -> Iterator[tuple[list[Piece], Piece | None, Path]]:
         """Each part's pieces in the order of the files, its lead-in, and its model."""
         if not self._pipeline.keys.grouped:
-            path, before = self._write_model(0, self._pipeline), None
+            path, before = self._write_model(0, self._model), None
             for pieces in (each for split in self._splits for each in split.pieces.values()):
                 yield pieces, before, path
                 before = pieces[-1]
             return
-        config = self._model.config
-        owners = part_of(self._pipeline.keys.hashes(), self._count)
-        self._untouched = np.ones(len(owners), np.bool_)
+        owners = {id(each): self._owners(each) for each in self._model.pipelines}
+        self._touched = []
         for number in range(self._count):
-            if pieces := [
-                piece for split in self._splits for piece in split.pieces.get(number, [])
-            ]:
-                slots = np.flatnonzero(owners == number)
-                self._untouched[slots] = False
-                yield (
-                    pieces,
-                    None,
-                    self._write_model(number, Pipeline.joined(config, [(self._pipeline, slots)])),
-                )
+            if pieces := [p for split in self._splits for p in split.pieces.get(number, [])]:
+                self._touched.append(number)
+                part = dataclasses.replace(self._model)
+                part.keep_keys(lambda each, number=number: owners[id(each)] == number)  # type: ignore[misc]
+                yield pieces, None, self._write_model(number, part)
 
-    def _write_model(self, number: int, pipeline: Pipeline) -> Path:
-        model, path = self._model, self._job.work / f"model-{number}"
-        part = Model(model.config, model.request, pipeline, [], model.other_fields)
-        part.accepted = model.accepted
-        path.write_bytes(document.dumps(part))
+    def _owners(self, pipeline: Pipeline) -> Ints:
+        """The part of each slot. A late field goes with its key."""
+        columns = pipeline.keys.names.T[: len(self._model.config.input.group_by)]
+        return part_of(key_hashes(tuple(map(Text.of, columns))), self._count)
+
+    def _write_model(self, number: int, model: Model) -> Path:
+        path = self._job.work / f"model-{number}"
+        path.write_bytes(document.dumps(dataclasses.replace(model, cursors=[], unsent=[])))
         return path
 
     def score(self, name_of: Callable[[int], Path]) -> list[str]:
@@ -125,14 +127,17 @@ class Backfill:
         return list(dict.fromkeys(notice for each in done for notice in each.notices))
 
     def _gather(self, done: list[Done]) -> None:
-        model, sources = self._model, [(self._pipeline, np.flatnonzero(self._untouched))]
-        for each in done:
-            theirs = read_model(each.model)
-            assert theirs.pipeline
-            sources.append((theirs.pipeline, np.arange(len(theirs.pipeline.keys))))
+        model, parts = self._model, [read_model(each.model) for each in done]
+        model.keep_keys(lambda each: ~np.isin(self._owners(each), self._touched))
+        for theirs in parts:
             model.last_time = float(np.fmax(model.last_time, theirs.last_time))
             model.other_fields = list(dict.fromkeys(model.other_fields + theirs.other_fields))
-        model.pipeline = Pipeline.joined(model.config, sources)
+            model.late_fields |= theirs.late_fields
+        model.late_fields = dict.fromkeys(list(model.late_fields)[:LATE_FIELDS])
+        model.pipeline = _joined([each.pipeline for each in (model, *parts) if each.pipeline])
+        for kind in KINDS:
+            if own := [each.late[kind] for each in (model, *parts) if kind in each.late]:
+                model.late[kind] = _joined(own)
         # So that `run --new-only` on the same files takes only what they gain from here on.
         paths = [os.path.abspath(name) for name in self._files]
         ends = {
@@ -140,3 +145,7 @@ class Backfill:
         }
         model.cursors = [cursor for cursor in model.cursors if cursor.path not in ends]
         model.cursors += [Cursor.at(end, path, path, was_idle=True) for path, end in ends.items()]
+
+
+def _joined(pipelines: list[Pipeline]) -> Pipeline:
+    return Pipeline.joined(pipelines[0].config, [(p, np.arange(len(p.keys))) for p in pipelines])

@@ -5,6 +5,7 @@ from onad_cli.commands.options import option
 from onad_cli.commands.terminal import Terminal
 from onad_cli.config.settings import Input
 from onad_cli.core.errors import UsageError, printable
+from onad_cli.core.keys import key_fields
 from onad_cli.formats.events import key_text
 from onad_cli.run import feedback
 from onad_cli.run.events import Block
@@ -44,7 +45,7 @@ def accept(
         else:
             changed = feedback.accept(model, blocks, prefix, undo)
     for each in changed:
-        whose = f" for {key_text(dict(zip(group_by, each.key, strict=True)))}" if group_by else ""
+        whose = f" for {key_text(key_fields(group_by, each.key))}" if group_by else ""
         print(
             f"{'no longer accepted' if undo else 'accepted'}{whose}: {printable(each.in_words())}"
         )

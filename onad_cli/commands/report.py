@@ -49,7 +49,7 @@ def report(
             data.add(records)
     if output:
         title = listing((Path(name).name for name in files or ["Anomalies"]), 3)
-        replace_file(Path(output), render_page(data, title), new_mode=0o666, durable=False)
+        replace_file(Path(output), [render_page(data, title)], new_mode=0o666, durable=False)
     else:
         draw_report(data)
     return inputs.bad.status

@@ -2,7 +2,7 @@ import math
 import os
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -76,6 +76,7 @@ class RunFlags:
         is_parquet = self.output and Path(self.output).suffix == f".{PARQUET.name}"
         format = checked_format(self.output_format) or (PARQUET if is_parquet else None)
         only, wanted = checked_filter(self.only), checked_extras(self.extras)
+        wanted = replace(wanted, events=only == INCIDENTS)
         return OutputOptions(format, only, self.prefix, not self.new_only, wanted)
 
     def write_metrics(self, model: Model, store: Store | None) -> None:

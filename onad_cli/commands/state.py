@@ -1,6 +1,5 @@
 import sys
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated, Any
 
 import typer
@@ -8,14 +7,17 @@ import typer
 from onad_cli.commands import options
 from onad_cli.commands.options import InputFlags, option
 from onad_cli.core.errors import OnadError, UsageError, listing, printable, suggest
+from onad_cli.core.keys import Key, key_fields, key_name
 from onad_cli.files.sink import Sink
 from onad_cli.report.state_view import print_overview
 from onad_cli.report.tables import console, figure, print_json, table
 from onad_cli.state import document
-from onad_cli.state.key_choice import Key, KeyChoice, forget
+from onad_cli.state.key_choice import KeyChoice, forget, keys_in
 from onad_cli.state.magnifier import from_magnifier, to_magnifier
-from onad_cli.state.overview import differences, key_names, overview
-from onad_cli.state.store import Store, edited_model, read_model
+from onad_cli.state.model import Model
+from onad_cli.state.overview import differences, overview
+from onad_cli.state.pieces import Skeleton
+from onad_cli.state.store import Store, edited_model, read_model, read_skeleton
 
 state = typer.Typer(no_args_is_help=True, help="Look at, compare, edit and move models.")
 State = Annotated[str, typer.Argument(help="A state file.", show_default=False)]
@@ -35,22 +37,25 @@ def show(
     Example: onad state show model.yaml --key host=web-1
     """
     model = read_model(path, allow_export=True)
-    keys = key_names(model.pipeline) if model.pipeline else []
-    slots = _chosen(keys, key, model.config.input.group_by) if key else list(range(len(keys)))
+    group_by, keys = model.config.input.group_by, keys_in(model)
+    slots = _chosen(keys, key, group_by) if key else list(range(len(keys)))
+    if key and not model.pipeline:
+        print("in warm-up: the fields are chosen from the first 30 records", file=sys.stderr)
     content = overview(model, slots if key or as_json else slots[:_KEYS_SHOWN])
-    chosen = {keys[slot] for slot in slots}
+    chosen = {tuple(key_fields(group_by, keys[slot]).items()) for slot in slots} if key else ()
     for name in ("open_incidents", "accepted") if key else ():
-        content[name] = [each for each in content[name] if tuple(each["key"].values()) in chosen]
+        content[name] = [each for each in content[name] if tuple(each["key"].items()) in chosen]
     if as_json:
         print_json(content)
     else:
         is_chosen = bool(key) or len(keys) == 1
-        print_overview(content, list(map(",".join, keys)), bool(model.pipeline), is_chosen)
+        names = [key_name(group_by, each) for each in keys] if model.pipeline else []
+        print_overview(content, names, bool(model.pipeline), is_chosen)
 
 
 def _chosen(keys: list[Key], terms: list[str], group_by: Sequence[str]) -> list[int]:
     """A term is also taken as a whole key, with its parts joined by commas."""
-    names = [",".join(key) for key in keys]
+    names = [key_name(group_by, key) for key in keys]
     if set(terms) <= set(names) or not all("=" in term for term in terms):
         for unknown in set(terms) - set(names):
             raise UsageError(f"the state has no key '{unknown}' {suggest(unknown, names, 'keys')}")
@@ -67,13 +72,13 @@ def forget_keys(
     key: Annotated[list[str], option("The keys to drop; VALUE may be a glob.", metavar=_KEY)],
     wait: options.Wait = 0.0,
 ) -> None:
-    """Drop all that is known of some keys. The next run prints the end of their open incidents.
+    """Drop all that is known of some keys. Their open incidents end.
 
     Example: onad state forget model.yaml --key 'host=web-*'
     """
     with edited_model(path, wait) as model:
-        gone = forget(model, KeyChoice.parse(key, model.config.input.group_by))
-    names = printable(listing(map(",".join, gone)))
+        gone = forget(model, KeyChoice.parse(key, group_by := model.config.input.group_by))
+    names = printable(listing(key_name(group_by, each) for each in gone))
     print(f"forgot {len(gone):,} key{'s' * (len(gone) > 1)}: {names}")
 
 
@@ -86,10 +91,15 @@ def export(
 
     Example: onad state export model.yaml > readable.yaml
     """
-    writers = {"onad": document.exported, "magnifier": to_magnifier}
+    writers: dict[str, Callable[[Model], Iterable[bytes]]] = {
+        "onad": document.exported,
+        "magnifier": lambda model: [to_magnifier(model)],
+    }
     if format not in writers:
         raise UsageError(f"unknown --format '{format}' {suggest(format, writers)}")
-    Sink(1, "stdout").write(writers[format](read_model(path, allow_export=True)))
+    sink = Sink(1, "stdout")
+    for piece in writers[format](read_model(path, allow_export=True)):
+        sink.write(piece)
 
 
 @state.command("import")
@@ -106,12 +116,12 @@ def import_model(
 
     Example: onad state import readable.yaml --state model.yaml
     """
-    text = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
-    source = "stdin" if file == "-" else file
+    found = Skeleton.read(sys.stdin.buffer) if file == "-" else read_skeleton(file)
+    text, source = found.text, "stdin" if file == "-" else file
     if document.is_ours(text):
         if features:
             raise UsageError("--features is for Magnifier models; an export has its own names")
-        model = document.load(text, source, allow_export=True)
+        model = document.load(found, source, allow_export=True)
     elif b"mu_vector" in text:
         names = InputFlags(features=features).request(None).flags.get("features", [])
         model = from_magnifier(text, source, names)

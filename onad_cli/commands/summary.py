@@ -6,6 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from onad_cli.config.settings import Input
+from onad_cli.core.keys import key_fields
 from onad_cli.fields.roles import key_parts
 from onad_cli.formats.writer import why_text
 from onad_cli.report.tables import console, table
@@ -37,7 +38,8 @@ class Summary(Consumer):
         alerts = np.flatnonzero(results.alert)
         for row in alerts[np.argsort(results.p[alerts])[:_MOST_INCIDENTS]].tolist():
             names = [name for name in (settings.time, *settings.group_by) if name]
-            place = " ".join(part[row] for part in key_parts(records, names)).strip()
+            parts = [part[row] for part in key_parts(records, names)]
+            place = " ".join(key_fields(names, parts).values()).strip()
             rank = -float(np.nan_to_num(results.p[row])), float(results.score[row])
             where = place or f"line {records.lines[row]}"
             self._incidents.append((*rank, where, why_text(results.why[row])))

@@ -8,6 +8,7 @@ from msgspec import field
 
 from onad_cli.config.registry import DetectorChoice, TransformerChoice
 from onad_cli.config.values import Deviation, Names, Options, Size, Span, Zone, doc
+from onad_cli.core.memory import usable_memory
 from onad_cli.formats.registry import INPUT_FORMATS
 
 DEFAULT_FALSE_ALARM_RATE = 1e-4
@@ -28,6 +29,9 @@ class Input(Options, frozen=True, kw_only=True):
     text: Annotated[Names, doc("Fields to read as free text.")] = Names()
     label: Annotated[str | None, doc("The field that marks anomalies. Never a feature.")] = None
     positive: Annotated[str | None, doc("The label value that means an anomaly.")] = None
+    metric_type: Annotated[
+        str | None, doc("The field that marks a sample as a `counter`, as Prometheus text has.")
+    ] = None
     format: Annotated[InputFormat | None, doc("Default: told from the first lines.")] = None
     delimiter: Annotated[str | None, doc("The CSV separator; `tab` for a tab.")] = None
     header: Annotated[bool | None, doc("Whether CSV starts with column names.")] = None
@@ -118,10 +122,18 @@ class Drift(Options, frozen=True, kw_only=True):
 
 
 class Limits(Options, frozen=True, kw_only=True):
-    keys: Annotated[int, doc("Past this many keys, the longest unseen is dropped.", ge=1)] = 100_000
-    memory: Annotated[Size, doc("The budget for the models of all keys.")] = field(
-        default_factory=lambda: Size(1, "GB")
-    )
+    keys: Annotated[
+        int, doc("Past this many, a new key must wait for another to fall idle.", ge=1)
+    ] = 250_000
+    memory: Annotated[
+        Size | None,
+        doc("The budget for all keys' models. Default: a third of what the process may use."),
+    ] = None
+
+    @property
+    def budget(self) -> int:
+        """In bytes. Saving and loading take up to twice as much again."""
+        return usable_memory() // 3 if self.memory is None else int(self.memory.scaled)
 
 
 class Config(Options, frozen=True, kw_only=True):

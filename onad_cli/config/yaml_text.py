@@ -6,6 +6,7 @@ A repeated key is an error, and neither aliases nor nesting can exhaust memory.
 
 import base64
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +15,8 @@ import yaml
 from onad_cli.core.limits import NESTING, YAML_ALIAS_NODES
 
 Lines = dict[tuple[str, ...], int]
+Pack = Callable[[tuple[str, ...], Any, int], Any]
+"""Given a list or mapping with its path and its number of nodes: what to keep in its place."""
 _NULLS = ("", "~", "null", "Null", "NULL")
 _SPECIAL = {".nan": "nan", ".inf": "inf", "-.inf": "-inf"}
 _TAG = "tag:yaml.org,2002:"
@@ -39,10 +42,10 @@ class _Open:
     merged: dict[str, Any] = field(default_factory=dict)
 
 
-def load_yaml(text: bytes, lines: Lines | None = None) -> Any:
+def load_yaml(text: bytes, lines: Lines | None = None, pack: Pack | None = None) -> Any:
     """Parse one document. `lines` gets the line of every key and list item."""
     try:
-        return _build(text, lines)
+        return _build(text, lines, pack)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise YamlError(f"not valid YAML: {error.problem}", line) from None
@@ -50,7 +53,7 @@ def load_yaml(text: bytes, lines: Lines | None = None) -> Any:
         raise YamlError("not valid YAML: it is not UTF-8 text", 1) from None
 
 
-def _build(text: bytes, lines: Lines | None) -> Any:
+def _build(text: bytes, lines: Lines | None, pack: Pack | None) -> Any:
     stack = [_Open([])]
     anchors: dict[str | None, tuple[Any, int]] = {}
     nodes = aliased = 0
@@ -75,6 +78,7 @@ def _build(text: bytes, lines: Lines | None) -> Any:
         elif isinstance(event, yaml.CollectionEndEvent):
             closed = stack.pop()
             value = closed.merged | closed.content if closed.merged else closed.content
+            value = pack(closed.path, value, nodes - closed.nodes_before) if pack else value
             anchors[closed.anchor] = value, nodes - closed.nodes_before
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in anchors:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from onad_cli.core.text import Text, Words
 from onad_cli.numerics.arrays import Array, Flags, Floats, Ints, Selection
 
 Kind = Literal["number", "category", "text", "tokens"]
+UNTYPED, GAUGE, COUNTER, SUM, UNWATCHED = range(5)
+METER = np.dtype([("kind", np.int64), ("observations", float)])
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,22 @@ def numeric(columns: Iterable[Column]) -> list[Column]:
 def by_name(column: Column) -> list[str]:
     """A sort key under which `x2` comes before `x10`."""
     return [re.sub(r"\d+", lambda digits: digits[0].zfill(12), column.name.casefold()), column.name]
+
+
+class LateCells(NamedTuple):
+    """Each row's values, from `first` up to `stop`, in fields that its key has no column for."""
+
+    first: Ints
+    stop: Ints
+    is_guest: Flags
+    """The row's key has no columns at all."""
+    fields: Text
+    numbers: Floats
+    texts: Text
+    """Where the number is NaN."""
+
+    def take(self, rows: Selection) -> "LateCells":
+        return LateCells(self.first[rows], self.stop[rows], self.is_guest[rows], *self[3:])
 
 
 @dataclass(slots=True)
@@ -51,6 +69,9 @@ class Batch:
     """For each missing number, the value and the position of the key's next one."""
     names: Array | None = None
     """What each number is called, where that differs by row. None hides a cell."""
+    meters: Array | None = None
+    """For samples of metrics: a `METER` each."""
+    late: LateCells | None = None
     notes: Floats | None = None
     """What the last stage needs to trace its output back to `parent`, its input."""
     parent: "Batch | None" = None
@@ -84,6 +105,8 @@ class Batch:
             tuple(key.take(rows) for key in self.keys),
             part(self.ahead),
             part(self.names),
+            part(self.meters),
+            self.late and self.late.take(rows),
         )
 
     def where(self, chosen: Flags) -> "Batch":

@@ -134,6 +134,10 @@ class Ensemble(Detector):
         )
         return {name for stage in stages for name in stage.sources()}
 
+    def believe_counters(self, slots: Ints) -> None:
+        for chain in self.members:
+            chain.believe_counters(slots)
+
     def train(self, training: TrainingSet) -> None:
         for chain in self.members:
             chain.train(training)

@@ -13,7 +13,7 @@ from onad_cli.forecasting.record import Timing, columns, examine_columns, keep_t
 from onad_cli.forecasting.verdict import Verdict, decide, verdicts
 from onad_cli.forecasting.wording import in_words
 from onad_cli.numerics import lanes
-from onad_cli.numerics.arrays import Array
+from onad_cli.numerics.arrays import Array, Ints
 from onad_cli.numerics.keyed import Places
 from onad_cli.numerics.zones import to_local
 from onad_cli.stages.bars import BELOW_THE_BAR, STEEPNESS, surprise_of
@@ -83,6 +83,9 @@ class Forecast(Detector):
         if self.width > 1:
             relate_columns(self._columns.model.relations, rows, findings)
         return findings
+
+    def believe_counters(self, slots: Ints) -> None:
+        self._columns.model.counter.moves["is_declared"][slots] = 1.0
 
     def inherit(self, old: Self, places: Places) -> None:
         """The columns' relations start again."""

@@ -110,11 +110,12 @@ def inherit(new: Pipeline, old: Pipeline) -> Inheritance:
     """`new` must be unused, and have the same key fields."""
     keys, done, olds = len(old.keys), Inheritance(), _learners(old)
     new.keys.open(keys)
-    same = ["keys", "incidents", "muting"]
+    same = ["keys", "incidents", "muting", "meters"]
     if new.columns == old.columns:
         same += ["explanation", *["drift"] * (plain(new.config.drift) == plain(old.config.drift))]
-    for name in filter(new.parts.__contains__, same):
+    for name in (new.parts.keys() & old.parts.keys()).intersection(same):
         new.parts[name].copy_from(old.parts[name])
+    new.keys.resume_turnover(old.keys.turnover())
     new.keys.index()
     has_detector = False
     for each in _learners(new):

@@ -1,81 +1,17 @@
-"""Which slot each key's state lives in, and which key gives way when there are too many."""
+"""Which slot each key's state lives in."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from onad_cli.core.batch import Batch
+from onad_cli.core.keys import Key, key_fields
 from onad_cli.core.text import Text, key_hashes
+from onad_cli.engine.key_table import REGISTERS, SAVED, UNKNOWN, Arrivals, Table, assign
 from onad_cli.numerics.arrays import Array, Flags, Ints
-from onad_cli.numerics.jit import helper, kernel
 from onad_cli.numerics.keyed import Keyed, counts, strings
 
-UNKNOWN = -1
-_USED, _CLOCK, _NEXT_VICTIM, _QUEUED_AT, _EVICTED = range(5)
-
-
-class Table(NamedTuple):
-    """A chained hash table of slots."""
-
-    heads: Ints
-    links: Ints
-    hashes: Ints
-    last_seen: Ints
-    victims: Ints
-    """Slots from the least recently seen on, as they stood at the clock time `_QUEUED_AT`."""
-    registers: Ints
-
-
-@helper
-def _unlink(table: Table, slot: int) -> None:
-    bucket = table.hashes[slot] & (len(table.heads) - 1)
-    before = table.heads[bucket]
-    if before == slot:
-        table.heads[bucket] = table.links[slot]
-        return
-    while table.links[before] != slot:
-        before = table.links[before]
-    table.links[before] = table.links[slot]
-
-
-@helper
-def _free_slot(table: Table) -> int:
-    registers = table.registers
-    if registers[_USED] < len(table.hashes):
-        registers[_USED] += 1
-        return int(registers[_USED] - 1)
-    while registers[_NEXT_VICTIM] < len(table.victims):
-        slot = int(table.victims[registers[_NEXT_VICTIM]])
-        registers[_NEXT_VICTIM] += 1
-        if table.last_seen[slot] <= registers[_QUEUED_AT]:
-            _unlink(table, slot)
-            registers[_EVICTED] += 1
-            return slot
-    return UNKNOWN
-
-
-@kernel
-def _assign(table: Table, hashes: Ints, admit: bool, slots: Ints, is_new: Flags) -> int:
-    """Returns how many rows got a slot before the table needed growing or a new victim queue."""
-    for row in range(len(hashes)):
-        bucket = hashes[row] & (len(table.heads) - 1)
-        slot = table.heads[bucket]
-        while slot != UNKNOWN and table.hashes[slot] != hashes[row]:
-            slot = table.links[slot]
-        if admit:
-            if slot == UNKNOWN:
-                slot = _free_slot(table)
-                if slot == UNKNOWN:
-                    return row
-                table.hashes[slot] = hashes[row]
-                table.links[slot] = table.heads[bucket]
-                table.heads[bucket] = slot
-                is_new[row] = True
-            table.registers[_CLOCK] += 1
-            table.last_seen[slot] = table.registers[_CLOCK]
-        slots[row] = slot
-    return len(hashes)
+_LARGE_MODEL_BYTES = 128 << 20
 
 
 class Keys(Keyed):
@@ -83,31 +19,53 @@ class Keys(Keyed):
 
     def __init__(self, owner: Keyed, fields: Sequence[str]) -> None:
         super().__init__()
-        self.keep(names=strings(len(fields)), last_seen=counts())
+        self.keep(names=strings(len(fields)), last_seen=counts(), longest_gap=counts())
         self.owner, self._fields = owner, fields
         self.grouped = bool(fields)
         self.most = 1
-        self._registers = np.zeros(5, np.int64)
+        self._registers = np.zeros(1, REGISTERS)
 
     def __len__(self) -> int:
-        return int(self._registers[_USED])
+        return int(self._registers["used"][0])
 
     @property
     def names(self) -> Array:
         return self.arrays["names"][: len(self)]
 
+    @property
+    def clock(self) -> int:
+        """The records so far."""
+        return int(self._registers["clock"][0])
+
+    def all(self) -> list[Key]:
+        return list(map(tuple, self.names.tolist()))
+
     def key_of(self, slot: int) -> dict[str, str]:
-        return dict(zip(self._fields, self.names[slot].tolist(), strict=True))
+        return key_fields(self._fields, self.names[slot].tolist())
 
-    def take_evictions(self) -> int:
-        evicted = int(self._registers[_EVICTED])
-        self._registers[_EVICTED] = 0
-        return evicted
+    def take_losses(self) -> tuple[int, int]:
+        """Since the last call: the keys that were dropped, and the rows that got no slot."""
+        losses = int(self._registers["dropped"][0]), int(self._registers["refused"][0])
+        self._registers["dropped"] = self._registers["refused"] = 0
+        return losses
 
-    def open(self, used: int) -> None:
+    def turnover(self) -> list[int]:
+        """What it takes, besides the arrays, to carry on dropping the same keys."""
+        return list(self._registers[list(SAVED)].item()) if self.grouped else []
+
+    def resume_turnover(self, saved: Sequence[int]) -> None:
+        for name, value in zip(SAVED, saved, strict=False):
+            self._registers[name] = value
+
+    def _room_for(self, keys: int) -> int:
+        """Slots that are not used take no memory, and a large model is slow to copy."""
+        is_large = keys * self.owner.bytes_per_key() > _LARGE_MODEL_BYTES
+        return max(self.most, keys) if is_large and self.grouped else keys
+
+    def open(self, used: int, may_grow: bool = False) -> None:
         """Prepare `used` fresh slots. Fill them, then call `index`."""
-        self._registers[_USED] = used
-        self.owner.grow(max(used, 1))
+        self._registers["used"] = used
+        self.owner.grow(max(self._room_for(used) if may_grow else used, 1))
         self.owner.reset(slice(0, used))
 
     def index(self) -> None:
@@ -116,64 +74,59 @@ class Keys(Keyed):
             return
         used, last_seen = len(self), self.arrays["last_seen"]
         hashes = key_hashes(tuple(Text.of(column) for column in self.names.T))
-        self._registers[_USED] = 0
-        self._table = Table(
-            heads=np.full(1 << (2 * len(last_seen)).bit_length(), UNKNOWN),
-            links=np.empty_like(last_seen),
-            hashes=np.empty_like(last_seen),
-            last_seen=last_seen,
-            victims=np.empty(0, np.int64),
-            registers=self._registers,
-        )
-        scratch = self._table._replace(last_seen=last_seen.copy())
-        _assign(scratch, hashes, True, np.empty_like(hashes), np.zeros(used, np.bool_))
-        self._registers[_CLOCK] = last_seen.max()
-        if len(self) != used:
+        heads = np.full(1 << (2 * len(last_seen)).bit_length(), UNKNOWN)
+        links, own, *unused = np.empty((4, len(last_seen)), np.int64)
+        scratch = Table(heads, links, own, unused[0], unused[1], np.zeros(1, REGISTERS), used)
+        assign(scratch, _arrivals(hashes, np.ones(used, np.bool_)), True)
+        if scratch.registers["used"][0] != used:
             raise ValueError("a key stands twice")
+        gaps = self.arrays["longest_gap"]
+        self._table = Table(heads, links, own, last_seen, gaps, self._registers, 0)
+        self._registers["clock"] = max(self.clock, last_seen.max())
 
-    def hashes(self) -> Ints:
-        return self._table.hashes[: len(self)]
+    def knows(self, hashes: Ints) -> Flags:
+        assign(self._table, found := _arrivals(hashes, np.zeros(len(hashes), np.bool_)), False)
+        return found.slots != UNKNOWN  # type: ignore[no-any-return]
 
     def segments(
-        self, batch: Batch, admit: bool, on_reuse: Callable[[Ints, Ints], None] | None = None
+        self,
+        batch: Batch,
+        admit: bool,
+        on_reuse: Callable[[Ints, Ints], None] | None = None,
+        may_join: Flags | None = None,
     ) -> Iterator[tuple[int, Batch]]:
         """Runs of rows, with their offset, in each of which a slot belongs to one key only.
 
-        A segment must be processed before the next is asked for. Without `admit`, a new key
-        gets the slot UNKNOWN. `on_reuse` gets slots and rows just before new keys take over.
+        A segment must be processed before the next is asked for. A key that is not admitted gets
+        the slot UNKNOWN. `on_reuse` gets slots and rows just before new keys take over.
         """
         if not self.grouped:
             yield 0, batch
             return
         hashes, done = key_hashes(batch.keys), 0
+        may_join = np.ones(len(batch), np.bool_) if may_join is None else may_join
         while done < len(batch):
-            slots = np.empty(len(batch) - done, np.int64)
-            is_new = np.zeros(len(slots), np.bool_)
-            count = _assign(self._table, hashes[done:], admit, slots, is_new)
-            if count:
+            found = _arrivals(hashes[done:], may_join[done:])
+            if count := assign(self._table._replace(most=self.most), found, admit):
                 rows = batch if count == len(batch) else batch.take(slice(done, done + count))
-                if len(new := np.flatnonzero(is_new)):
+                if len(new := np.flatnonzero(found.is_new[:count])):
                     if on_reuse:
-                        on_reuse(slots[new], done + new)
-                    self._welcome(rows, new, slots)
-                yield done, rows.in_slots(slots[:count])
+                        on_reuse(found.slots[new], done + new)
+                    self._welcome(rows, new, found.slots[new])
+                yield done, rows.in_slots(found.slots[:count])
             done += count
-            if done < len(batch):
-                self._make_room()
+            if done < len(batch) and len(self) < self.most:
+                self.owner.grow(self._room_for(min(self.most, max(16, 4 * len(self)))))
+                self.index()
 
     def _welcome(self, batch: Batch, rows: Ints, slots: Ints) -> None:
-        fresh = slots[rows]
-        last_seen = self.arrays["last_seen"][fresh]
-        self.owner.reset(fresh)
-        self.arrays["last_seen"][fresh] = last_seen
+        seen = {name: self.arrays[name][slots] for name in ("last_seen", "longest_gap")}
+        self.owner.reset(slots)
+        for name, values in seen.items():
+            self.arrays[name][slots] = values
         for position, text in enumerate(batch.keys):
-            self.arrays["names"][fresh, position] = text.take(rows).strings()
+            self.arrays["names"][slots, position] = text.take(rows).strings()
 
-    def _make_room(self) -> None:
-        if len(self) < self.most:
-            self.owner.grow(min(self.most, max(16, 4 * len(self))))
-            self.index()
-        else:
-            self._table = self._table._replace(victims=np.argsort(self.arrays["last_seen"]))
-            self._registers[_NEXT_VICTIM] = 0
-            self._registers[_QUEUED_AT] = self._registers[_CLOCK]
+
+def _arrivals(hashes: Ints, may_join: Flags) -> Arrivals:
+    return Arrivals(hashes, may_join, np.empty_like(hashes), np.zeros(len(hashes), np.bool_))

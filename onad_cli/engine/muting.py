@@ -8,7 +8,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from onad_cli.core.batch import Batch
-from onad_cli.engine.keys import UNKNOWN
 from onad_cli.numerics.arrays import Flags, Ints
 from onad_cli.numerics.counting import count_up
 from onad_cli.numerics.keyed import Keyed, counts
@@ -28,11 +27,10 @@ class Muting(Keyed):
             return
         order = np.argsort(batch.slot, kind="stable")
         slot, learn = batch.slot[order], batch.learn[order]
-        is_first = np.diff(slot, prepend=UNKNOWN - 1) != 0
+        is_first = np.diff(slot, prepend=-1) != 0
         resumes = np.empty_like(learn)
         resumes[order] = learn & np.where(is_first, is_disturbed[slot] > 0, ~np.roll(learn, 1))
-        resumes &= batch.slot != UNKNOWN
-        stretch = count_up(np.zeros_like(is_disturbed), np.maximum(batch.slot, 0), resumes)
+        stretch = count_up(np.zeros_like(is_disturbed), batch.slot, resumes)
         stretch += resumes
         order = np.argsort(stretch, kind="stable")
         for part in np.split(order, np.flatnonzero(np.diff(stretch[order])) + 1):

@@ -1,5 +1,6 @@
 """Stages in a row: a batch in, results out. It knows no file, flag or terminal."""
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,20 +11,24 @@ import numpy as np
 from onad_cli.alerting.explanation import Explainer
 from onad_cli.alerting.incidents import Incidents, TimesOf
 from onad_cli.alerting.relevance import Acceptance, Relevance
+from onad_cli.alerting.storm import BY_KEY, BY_METRIC
 from onad_cli.config.settings import Config
-from onad_cli.core.batch import Batch, numeric
+from onad_cli.core.batch import UNWATCHED, Batch, numeric
 from onad_cli.core.errors import UsageError, suggest
-from onad_cli.core.incident import Event, RowEvent
+from onad_cli.core.incident import Event, Reason, RowEvent
+from onad_cli.core.keys import FIELD_PART
 from onad_cli.core.limits import WARM_UP
 from onad_cli.core.names import matching
 from onad_cli.core.results import BAND_PARTS, Results
 from onad_cli.core.wanted import SCORES, Wanted
 from onad_cli.engine.idle import IDLE
-from onad_cli.engine.keys import UNKNOWN, Keys
+from onad_cli.engine.key_table import UNKNOWN
+from onad_cli.engine.keys import Keys
+from onad_cli.engine.meters import Meters, matters, name_means
 from onad_cli.engine.muting import Muting
 from onad_cli.engine.threads import KeyThreads
 from onad_cli.engine.warm_up import WarmUp
-from onad_cli.numerics.arrays import Flags, Ints
+from onad_cli.numerics.arrays import Flags, Floats, Ints
 from onad_cli.numerics.counting import count_up
 from onad_cli.numerics.keyed import Keyed
 from onad_cli.stages.chain import Chain
@@ -56,7 +61,11 @@ class Pipeline(Keyed):
         self.warm_up = self.adopt("warm_up", WarmUp(self.columns, self.lookahead is not None))
         self.parts |= self.chain.parts
         self._explainer = self.adopt("explanation", Explainer(self.columns, self.chain))
-        self.incidents = self.adopt("incidents", Incidents(self.keys.key_of))
+        are_series = bool(config.input.metric_type)
+        is_late = FIELD_PART in config.input.group_by
+        sharing = BY_KEY if is_late else BY_METRIC if are_series else None
+        self.incidents = self.adopt("incidents", Incidents(self.keys.key_of, sharing))
+        self._meters = self.adopt("meters", Meters(self.chain)) if are_series else None
         self._muting = self.adopt("muting", Muting(self.chain))
         self._threads = KeyThreads()
         self._drift = None
@@ -66,6 +75,7 @@ class Pipeline(Keyed):
             self._drift = self.adopt("drift", DriftWatch(config.drift, self.columns))
         widest = max(len(numeric(stage.inputs)) for stage in self.stages)
         self.batch_rows = max(WARM_UP, _BATCH_CELLS // max(widest, 4))
+        self.key_bytes = self.bytes_per_key()
         self.reconfigure(config)
         self.keys.open(0 if self.keys.grouped else 1)
         self.keys.index()
@@ -89,9 +99,9 @@ class Pipeline(Keyed):
             if not matching(pattern, settings.features):
                 hint = suggest(pattern, settings.features, "features")
                 raise UsageError(f"threshold.fields: no feature matches '{pattern}' {hint}")
-        most = min(limits.keys, int(limits.memory.scaled) // self.bytes_per_key())
+        most = min(limits.keys, limits.budget // self.key_bytes)
         if not most:
-            needed, limit = self.bytes_per_key() >> 20, limits.memory.plain()
+            needed, limit = self.key_bytes >> 20, f"{limits.budget / 2**20:,.0f} MB"
             way = "use smaller stages, or raise limits.memory"
             raise UsageError(f"one model needs {needed:,} MB, over the limit of {limit}: {way}")
         self.config, self.threshold, self.keys.most = config, threshold, most
@@ -111,13 +121,25 @@ class Pipeline(Keyed):
         if wanted.band:
             results.band = np.full((*batch.values.shape, len(BAND_PARTS)), np.nan)
             results.band_fields = self.numbers
+        results.unknown_keys = frozen * int(_watched(batch).sum())
         on_reuse = partial(self._end_incidents, results, times_of, False)
-        for offset, segment in self.keys.segments(batch, not frozen, on_reuse):
-            rows = offset + np.arange(len(segment))
+        for segment, rows in self._in_slots(batch, not frozen, on_reuse):
+            results.unknown_keys -= frozen * len(rows)
             for part in self._muting.stretches(segment, rows, results.anomaly):
                 self._process(*part, mode, results, times_of)
         results.events.sort(key=lambda each: each.row)
         return results
+
+    def _in_slots(
+        self, batch: Batch, admit: bool, on_reuse: Callable[[Ints, Ints], None] | None = None
+    ) -> Iterator[tuple[Batch, Ints]]:
+        """Runs of the rows whose keys have a slot, each with its places in the batch."""
+        is_watched = _watched(batch)
+        for offset, segment in self.keys.segments(batch, admit, on_reuse, is_watched):
+            stays = (segment.slot != UNKNOWN) & is_watched[offset : offset + len(segment)]
+            if len(segment := segment.where(stays)):
+                segment = self._meters.read(segment, admit) if self._meters else segment
+                yield segment, offset + np.flatnonzero(stays)
 
     def _process(
         self, batch: Batch, rows: Ints, mode: Mode, results: Results, times_of: TimesOf
@@ -128,7 +150,7 @@ class Pipeline(Keyed):
             if mode.detectors_learn:
                 ready = self._warm_up(batch)
             else:
-                ready = (self.warm_up.records[batch.slot] >= WARM_UP) & (batch.slot != UNKNOWN)
+                ready = self.warm_up.records[batch.slot] >= WARM_UP
                 results.unknown_keys += len(ready) - int(ready.sum())
             if not ready.any():
                 return
@@ -168,6 +190,7 @@ class Pipeline(Keyed):
         """One with the given slots of others."""
         joined, first = cls(config), 0
         joined.keys.open(sum(len(slots) for _, slots in sources))
+        joined.keys.resume_turnover([max(each.keys.clock for each, _ in sources)])
         for pipeline, slots in sources:
             joined.copy_slots(slice(first, first + len(slots)), pipeline, slots)
             first += len(slots)
@@ -212,13 +235,11 @@ class Pipeline(Keyed):
             results.band[rows] = self._explainer.band(batch, calibrated.detection, *how)
         if reasons:
             flagged = np.flatnonzero(anomaly)
-            if self._relevance.is_active:
-                keys = map(tuple, self.keys.names[batch.slot[flagged]].tolist())
-                surprises = (-np.log(calibrated.p[flagged])).tolist()
-                relevant = list(map(self._relevance.counts, keys, surprises, reasons))
-                anomaly[flagged] = relevant
-                flagged, reasons = flagged[relevant], list(compress(reasons, relevant))
-            results.why.update(zip(rows[flagged].tolist(), reasons, strict=True))
+            relevant = self._relevant(batch.take(flagged), calibrated.p[flagged], reasons)
+            anomaly[flagged] = relevant
+            results.why.update(
+                compress(zip(rows[flagged].tolist(), reasons, strict=True), relevant)
+            )
         places = slice(None) if len(rows) == len(results.score) else rows
         results.score[places], results.p[places], results.anomaly[places] = (
             score,
@@ -230,17 +251,32 @@ class Pipeline(Keyed):
         if mode.naming:
             results.features.append((rows, calibrated.detection.batch))
 
+    def _relevant(self, flagged: Batch, p: Floats, reasons: list[list[Reason]]) -> list[bool]:
+        if not (self._relevance.is_active or self._meters):
+            return [True] * len(reasons)
+        keys = list(map(tuple, self.keys.names[flagged.slot].tolist()))
+        relevant = list(map(self._relevance.counts, keys, (-np.log(p)).tolist(), reasons))
+        if flagged.meters is None:
+            return relevant
+        name_means(flagged.meters, reasons)
+        found = map(matters, map("".join, keys), flagged.meters["kind"].tolist(), reasons)
+        return list(map(operator.and_, relevant, found))
+
+    def admit(self, batch: Batch) -> None:
+        """Give its keys their slots, and count their records, ahead of `fit`."""
+        for segment, _ in self._in_slots(batch, admit=True):
+            count_up(self.warm_up.records, segment.slot, segment.learn)
+        if any(self.keys.take_losses()):
+            way = "raise limits.keys or limits.memory"
+            raise UsageError(f"more keys than the limit of {self.keys.most:,}: {way}")
+
     def fit(self, batches: Callable[[], Iterator[Batch]]) -> None:
-        """Train a new pipeline on a whole data set, which `batches` can read again and again."""
-        for batch in batches():
-            for _, segment in self.keys.segments(batch, admit=True):
-                count_up(self.warm_up.records, segment.slot, segment.learn)
-            if self.keys.take_evictions():
-                way = "raise limits.keys or limits.memory"
-                raise UsageError(f"more keys than the limit of {self.keys.most:,}: {way}")
+        """Train on a whole data set that has been admitted, which `batches` reads each time."""
 
         def in_slots() -> Iterator[Batch]:
-            return (rows for batch in batches() for _, rows in self.keys.segments(batch, False))
+            if self._meters:
+                self._meters.rewind(slice(0, len(self.keys)))
+            return (part for batch in batches() for part, _ in self._in_slots(batch, False))
 
         slots, records = np.arange(len(self.keys)), self.warm_up.records
         training = TrainingSet(in_slots, slots, replace(_TRAINING, fitting=True))
@@ -249,3 +285,8 @@ class Pipeline(Keyed):
         for _, owner in self.chain.walk():
             owner.clear(slots, only_history=True)
         records[slots] += WARM_UP
+
+
+def _watched(batch: Batch) -> Flags:
+    is_watched = np.ones(len(batch), np.bool_) if batch.late is None else ~batch.late.is_guest
+    return is_watched if batch.meters is None else is_watched & (batch.meters["kind"] != UNWATCHED)

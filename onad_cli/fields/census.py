@@ -13,6 +13,7 @@ from onad_cli.fields.spelling import Spellings, respelt
 from onad_cli.fields.values import Problem, time_problems
 from onad_cli.formats.numbers import AMBIGUOUS, BOOLEAN, MISSING, UNREADABLE
 from onad_cli.formats.records import Records
+from onad_cli.formats.registry import JSONL
 from onad_cli.formats.times import TIME, parse_times
 from onad_cli.numerics.arrays import Bytes, Floats
 
@@ -71,9 +72,11 @@ class Census:
         self.fields: dict[str, Tally] = {}
         self.records = 0
         self.has_fixed_fields = False
+        self.format = JSONL
 
     def add(self, records: Records) -> None:
         self.has_fixed_fields |= records.has_fixed_fields
+        self.format = records.format
         spellings = self._spellings(records)
         records, names = respelt(records, spellings), list(spellings)
         if len(self.fields.keys() | names) > COLUMNS:

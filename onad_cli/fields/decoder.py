@@ -9,6 +9,7 @@ import numpy as np
 
 from onad_cli.config.settings import Input
 from onad_cli.core.batch import Batch, Column, numeric
+from onad_cli.core.names import is_glob, matching
 from onad_cli.fields.field_names import is_bookkeeping
 from onad_cli.fields.spelling import Spellings, respelt, spellings_of
 from onad_cli.fields.values import (
@@ -16,6 +17,7 @@ from onad_cli.fields.values import (
     Problem,
     problems_in,
     read_labels,
+    read_meters,
     read_times,
     time_problems,
 )
@@ -66,10 +68,11 @@ class Decoder:
         fields, last, settings = records.fields, self._last, self._settings
         if last and last.fields == fields:
             return last
-        needed = [*self._features, *settings.group_by]
+        needed = [*self._features, *(name for name in settings.group_by if not is_glob(name))]
         names = (*needed, *filter(None, (settings.time, settings.label)))
         spellings = spellings_of(names, fields, self._distinct)
         used = {field for own in spellings.values() for field in own}
+        used |= {f for name in settings.group_by if is_glob(name) for f in matching(name, fields)}
         spare = [field for field in fields if field not in used]
         # Where the model or the input has no names, the features are the numbers, in order.
         in_order = [f for f in spare if (f.isdigit() if self._has_names else not is_bookkeeping(f))]
@@ -107,7 +110,9 @@ class Decoder:
                 name = self._numbers[column]
                 problems += problems_in(records, name, status[:, column], NUMBER_PROBLEMS)
         batch.texts = {name: records.text(name) for name in self._texts}
-        batch.keys = tuple(map(records.text, self._settings.group_by))
+        batch.keys = tuple(map(records.key_part, self._settings.group_by))
+        if self._settings.metric_type:
+            batch.meters = read_meters(records, self._settings.metric_type)
         if self._time:
             batch.time, status = read_times(records, self._time, self._settings)
             problems += time_problems(records, self._time, status)

@@ -9,6 +9,9 @@ _IDS = {"id", "uid", "uuid", "guid", "pid", "gid", "index", "idx", "seq", "seque
 _LABELS = {"label", "labels", "anomaly", "outlier", "fraud", "attack", "changepoint", "anomalous"}
 _WHOLE_LABELS = {"class", "target", "truth", "ground truth", "y true"}
 _CODES = {"status", "code", "statuscode", "errno"}
+_SERIES_NAMES = {"name", "metric", "metric name", "measurement", "field", "entity id", "series"}
+_SERIES_NAMES |= {"variable", "parameter", "tag", "topic", "key", "sensor", "sensor id"}
+_SAMPLES = {"value", "val", "state", "reading", "fields"}
 _KEYS = {"host", "hostname", "server", "node", "instance", "device", "sensor", "machine", "pod"}
 
 
@@ -54,3 +57,12 @@ def is_key(name: str) -> bool:
     """Whether it sounds like the name of a machine that sends records."""
     words = _words(name)
     return words[0] in _KEYS and set(words[1:]) <= {"id", "name"}
+
+
+def is_series_name(name: str) -> bool:
+    return " ".join(_words(name)) in _SERIES_NAMES
+
+
+def is_sample(name: str) -> bool:
+    """Whether it says nothing of what it measures, so that another field must."""
+    return " ".join(_words(name)) in _SAMPLES

@@ -28,6 +28,8 @@ def resolve(config: Config, census: Census, scores: bool = True) -> Config:
     kinds = _feature_kinds(settings, census, named)
     if config.detector.name == "auto" and not config.transformers:
         kinds |= {name: "category" for name in kinds if _holds_codes(name, census)}
+        for name in seldom_fields(config, settings, census) if scores else ():
+            del kinds[name]
     settings = _with_features(settings, kinds)
     columns = input_columns(settings)
     transformers = build_transformers(config.transformers, columns, context_of(settings))
@@ -55,10 +57,23 @@ def resolve(config: Config, census: Census, scores: bool = True) -> Config:
     return replace(config, input=_with_features(settings, kinds), detector=detector)
 
 
+def seldom_fields(asked: Config, settings: Input, census: Census) -> list[str]:
+    """Where keys differ in their fields, the default gives columns only to those that most records
+    have, or else to the commonest. The others count as late."""
+    is_open = asked.detector.name == "auto" and not (asked.transformers or settings.features)
+    if not (is_open and settings.group_by) or asked.detector.options.columns:
+        return []
+    tallies = ((name, census.fields[name]) for name in _feature_kinds(settings, census, {}))
+    counts = {name: tally.numbers + tally.others for name, tally in tallies}
+    least = min(census.records / 2, max(counts.values()))
+    return [name for name, count in counts.items() if count < least]
+
+
 def likely_numbers(settings: Input, first: Records) -> tuple[str, ...]:
     """The fields that may turn out to be numeric features, for a header that cannot wait."""
     census = Census(settings)
     census.add(first)
+    settings = replace(settings, features=settings.features or Names(first.format.features))
     others = (*settings.group_by, *settings.ignore, *settings.categories, *settings.text)
     named = {name for pattern in settings.features for name in matching(pattern, first.fields)}
     return tuple(
@@ -135,7 +150,8 @@ def _feature_kinds(
     settings: Input, census: Census, named: dict[str, Kind | None]
 ) -> dict[str, Kind]:
     fields = list(census.fields)
-    roles = {settings.time, settings.label, *settings.group_by}
+    keys = (name for entry in settings.group_by for name in matching(entry, fields))
+    roles = {settings.time, settings.label, *keys}
     forced: dict[str, Kind] = {name: kind for name, kind in named.items() if kind}
     for kind, patterns in (("category", settings.categories), ("text", settings.text)):
         for pattern in patterns:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from onad_cli.config.settings import Input
 from onad_cli.config.values import Names
 from onad_cli.core.errors import UsageError, suggest
-from onad_cli.core.names import find_field
+from onad_cli.core.names import find_field, is_glob, matching
 from onad_cli.core.text import Text, key_hashes
 from onad_cli.fields import field_names
 from onad_cli.fields.census import Census, Tally
@@ -33,12 +33,23 @@ def require_label(label: str | None, census: Census) -> None:
 
 
 def with_roles(settings: Input, census: Census) -> Input:
-    fields = list(census.fields)
+    fields, format = list(census.fields), census.format
+    if format.key:
+        own = {"group_by": Names(format.key), "features": Names(format.features)}
+        defaults = {"time": "time", "metric_type": format.metric_type, **own}
+        settings = replace(settings, **{n: getattr(settings, n) or v for n, v in defaults.items()})
+        settings = replace(settings, ignore=Names(dict.fromkeys([*settings.ignore, "line"])))
 
     def found(name: str, role: str) -> str:
         if (actual := find_field(name, fields)) is None:
             raise missing_field(name, role, fields)
         return actual
+
+    def key_entry(name: str) -> str:
+        """A subtree becomes a glob, so that fields which come later join the key."""
+        if find_field(name, fields) is None and matching(name, fields):
+            return name if is_glob(name) else f"{name}.*"
+        return name if name in census.format.key else found(name, "group_by field")
 
     time = found(settings.time, "time field") if settings.time else likely_time(census)
     tally = census.fields[time] if time and settings.time else Tally()
@@ -48,7 +59,7 @@ def with_roles(settings: Input, census: Census) -> Input:
         raise UsageError(str(problem))
     # Labels are often absent from the records that a model is later run on.
     label = settings.label and (find_field(settings.label, fields) or settings.label)
-    group_by = Names(found(name, "group_by field") for name in settings.group_by)
+    group_by = Names(map(key_entry, settings.group_by))
     return replace(settings, time=time, label=label, group_by=group_by)
 
 
@@ -66,6 +77,17 @@ def likely_key(census: Census) -> str | None:
     """Only ever a suggestion: a model has keys if it is asked to."""
     keys = (n for n, tally in census.fields.items() if field_names.is_key(n) and tally.all_whole)
     return next(keys, None)
+
+
+def long_format_key(census: Census) -> list[str]:
+    """If each record seems to be one sample of some named series: the fields that name it."""
+    texts = [n for n, tally in census.fields.items() if tally.content in ("category", "text")]
+    names = [n for n in texts if field_names.is_series_name(n)]
+    if not (names and any(map(field_names.is_sample, census.fields))):
+        return []
+    others = (n for n in census.fields if "." in n or census.fields[n].content == "category")
+    trees = (n.partition(".")[0] for n in others if not field_names.is_sample(n.partition(".")[0]))
+    return list(dict.fromkeys([*names, *trees]))
 
 
 def likely_label(census: Census) -> str | None:
@@ -92,8 +114,9 @@ def labels_of(records: Records, settings: Input) -> tuple[Floats, list[Problem]]
     return read_labels(in_any_case(records, [name]), name, settings.positive)
 
 
-def key_parts(records: Records, group_by: Sequence[str]) -> tuple[Text, ...]:
-    return tuple(map(in_any_case(records, group_by).text, group_by))
+def key_parts(records: Records, group_by: Sequence[str], below: str = "") -> tuple[Text, ...]:
+    records = in_any_case(records, [below + name for name in group_by])
+    return tuple(records.key_part(name, below) for name in group_by)
 
 
 def keys_of(records: Records, group_by: Sequence[str]) -> Ints:

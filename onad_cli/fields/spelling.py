@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onad_cli.core.names import folded
+from onad_cli.core.names import folded, is_glob
 from onad_cli.core.text import Text
 from onad_cli.formats.numbers import MISSING
 from onad_cli.formats.records import Records
@@ -43,6 +43,9 @@ class _Respelt(Records):
             rows = np.flatnonzero((text.start == text.end) & (other.start < other.end))
             text = text.replaced(rows, other.take(rows).packed())
         return text
+
+    def key_part(self, entry: str, below: str = "") -> Text:
+        return self.inner.key_part(entry, below) if is_glob(entry) else self.text(below + entry)
 
     def numbers(self, names: list[str]) -> tuple[Floats, Bytes]:
         choices = [self.spellings.get(name) or [name] for name in names]

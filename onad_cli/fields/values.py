@@ -5,14 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from onad_cli.config.settings import Input
+from onad_cli.core.batch import COUNTER, GAUGE, METER, SUM, UNWATCHED
 from onad_cli.core.names import folded
 from onad_cli.core.text import Text
 from onad_cli.formats.numbers import AMBIGUOUS, MISSING, UNREADABLE, parse_numbers
 from onad_cli.formats.records import Records
 from onad_cli.formats.times import TIME, from_epoch, parse_times
-from onad_cli.numerics.arrays import Bytes, Floats
+from onad_cli.numerics.arrays import Array, Bytes, Floats
 
 _LABEL_WORDS = dict.fromkeys(("yes", "y", "t"), 1.0) | dict.fromkeys(("no", "n", "f"), 0.0)
+_KINDS = {"gauge": GAUGE, "counter": COUNTER, "sum": SUM, "bucket": UNWATCHED, "created": UNWATCHED}
 NUMBER_PROBLEMS = {
     UNREADABLE: "is not a number",
     AMBIGUOUS: "could have a decimal comma or a thousands mark: say which with --decimal",
@@ -91,3 +93,13 @@ def read_labels(records: Records, name: str, positive: str | None) -> tuple[Floa
 def time_problems(records: Records, name: str, status: Bytes) -> list[Problem]:
     is_fine = not len(status) or status.max() <= MISSING
     return [] if is_fine else problems_in(records, name, status, _TIME_PROBLEMS)
+
+
+def read_meters(records: Records, name: str) -> Array:
+    """Each sample's kind and, for the sum of a histogram, the count that goes with it."""
+    meters, hashes = np.zeros(len(records), METER), records.text(name).hashes()
+    for kind, own in zip(_KINDS.values(), Text.of(_KINDS).hashes().tolist(), strict=True):
+        meters["kind"][hashes == own] = kind
+    if (meters["kind"] == SUM).any():
+        meters["observations"] = _one_field(records, "count")[0]
+    return meters

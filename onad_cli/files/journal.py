@@ -57,7 +57,7 @@ class Journal:
         return Entry(progress)
 
     def write(self, entry: Entry) -> None:
-        replace_file(self._path, msgspec.json.encode(entry))
+        replace_file(self._path, [msgspec.json.encode(entry)])
 
     def remove(self) -> None:
         self._path.unlink(missing_ok=True)

@@ -25,7 +25,7 @@ class Counter(NamedTuple):
 
 def counter(width: int) -> Keyed:
     part = Keyed()
-    moves = named(width, fields="records rises falls is_counter")
+    moves = named(width, fields="records rises falls is_counter is_declared")
     last = named(width, fields="value time is_known start steps", history=True)
     part.declare(Counter, moves=moves, last=last)
     return part
@@ -49,7 +49,8 @@ def changes_kind(moves: Any, last: Any, value: float) -> bool:
     if moves.is_counter:
         allowed = 1.5 + _FALLS_TO_REMAIN * moves.rises
     is_rising = moves.rises >= max(_FEWEST_RISES, _LEAST_SHARE_RISING * moves.records)
-    was, moves.is_counter = moves.is_counter, is_rising and moves.falls <= allowed
+    was = moves.is_counter
+    moves.is_counter = moves.is_declared > 0 or (is_rising and moves.falls <= allowed)
     return bool(moves.is_counter != was)
 
 
@@ -60,7 +61,8 @@ def signal_of(moves: Any, last: Any, value: float, time: float, step: float) -> 
     if moves.is_counter:
         last.start = last.value
         last.steps = max(np.floor((time - last.time) / step + 0.5), 1.0) if step else 1.0
-        is_usable = last.is_known and not _is_restart(last, value)
+        has_restarted = value < last.value if moves.is_declared else _is_restart(last, value)
+        is_usable = last.is_known and not has_restarted
         signal = (value - last.value) / last.steps if is_usable else math.nan
     last.value, last.time, last.is_known = value, time, 1.0
     return signal

@@ -68,7 +68,12 @@ class ObjectRecords(ColumnRecords):
         return self.source_objects[self.rows]
 
     def as_json(self) -> Text:
-        return Text.of(json.dumps(each, skipkeys=True, default=_plain) for each in self.objects())
+        return Text.of(
+            json.dumps(
+                each, skipkeys=True, ensure_ascii=False, separators=(",", ":"), default=_plain
+            )
+            for each in self.objects()
+        )
 
     def flat(self) -> list[Flat]:
         for name in self.fields:

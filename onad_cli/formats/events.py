@@ -46,6 +46,8 @@ def _what(event: Event) -> str:
         span = datetime.fromisoformat(event.time or "") - datetime.fromisoformat(event.start or "")
     except (TypeError, ValueError):
         return f"over, with {tally_text(event.anomalies)}"
+    if span.total_seconds() < 0:
+        return f"over, with {tally_text(event.anomalies)}"
     return f"over after {duration(span.total_seconds())}, with {tally_text(event.anomalies)}"
 
 

@@ -6,8 +6,10 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from onad_cli.core.names import is_glob, matching
 from onad_cli.core.position import Position
 from onad_cli.core.text import Text, number_text
+from onad_cli.formats.json_text import members, pairs_of
 from onad_cli.formats.numbers import MISSING, NUMBER, UNSETTLED, parse_numbers
 from onad_cli.formats.registry import JSONL, Format
 from onad_cli.formats.rows import json_cells, json_rows
@@ -75,6 +77,13 @@ class Records:
     def text(self, name: str) -> Text:
         """A field as text; empty where it is absent."""
         raise NotImplementedError
+
+    def key_part(self, entry: str, below: str = "") -> Text:
+        """A field as text or, for a glob, all that it matches. `below` leads each field's name."""
+        if below + entry in self.fields or not is_glob(entry):
+            return self.text(below + entry)
+        names = matching(entry, [n.removeprefix(below) for n in self.fields if n.startswith(below)])
+        return members(pairs_of({name: self.text(below + name) for name in names}, len(self)))
 
     def verbatim(self, name: str) -> Text:
         """Like `text`, with any padding kept."""

@@ -22,6 +22,10 @@ class Format:
     """Whether scored records come out in this format by default. If not, as JSON Lines."""
     shapes_fields: bool = False
     """Whether naming it makes other fields of the same bytes, so that a model must remember it."""
+    key: tuple[str, ...] = ()
+    """For samples of series: what tells the series apart. These three are defaults of `input`."""
+    features: tuple[str, ...] = ()
+    metric_type: str | None = None
 
     def load(self, part: str) -> Any:
         module, name = part.split(":")
@@ -44,8 +48,17 @@ PARQUET = Format(
     magic=b"PAR1",
     writer="parquet.writer:ParquetWriter",
 )
+PROMETHEUS = Format(
+    "prometheus",
+    "prometheus.reader:PrometheusSniffer",
+    True,
+    key=("name", "labels.*"),
+    features=("value",),
+    metric_type="type",
+)
+INFLUX = Format("influx", "influx.reader:InfluxSniffer", True, key=("name", "tags.*"))
 TABLE = Format("table", writer="table:TableWriter")
 
-_FORMATS = (JSONL, CSV, TSV, LINES, PARQUET, TABLE)
+_FORMATS = (PROMETHEUS, JSONL, INFLUX, CSV, TSV, LINES, PARQUET, TABLE)
 INPUT_FORMATS = {each.name: each for each in _FORMATS if each.sniffer or each.file_reader}
 OUTPUT_FORMATS = {each.name: each for each in _FORMATS if each.writer}

@@ -7,6 +7,7 @@ import numpy as np
 import orjson
 
 from onad_cli.core.text import Text, as_bytes
+from onad_cli.formats.json_text import escaped
 from onad_cli.numerics.arrays import Bytes, Flags, Ints
 from onad_cli.numerics.jit import helper, kernel
 from onad_cli.numerics.vectors import copy
@@ -115,8 +116,7 @@ def csv_rows(columns: Sequence[Text], rows: int, separator: str, guard: bool) ->
 def json_cells(text: Text, is_null: Flags, literals: bool) -> tuple[Text, Flags]:
     """Strings as JSON, and which still need quotes. With `literals`, `1.5` is a number."""
     literal, odd = inspect(text, b'"\\' + bytes(range(32)))
-    text = _rewritten(text, odd, orjson.dumps)
-    return nulled(text, is_null), ~(odd | is_null | (literal & literals))
+    return nulled(escaped(text) if odd.any() else text, is_null), ~(is_null | (literal & literals))
 
 
 def nulled(text: Text, is_null: Flags) -> Text:

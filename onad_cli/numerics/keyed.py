@@ -193,13 +193,13 @@ class Keyed:
         for _, owner in self.walk():
             yield from (owner.arrays[name] for name, spec in owner.layout.items() if spec.history)
 
-    def copy_history(self) -> list[Array]:
+    def copy_history(self, keys: int) -> list[Array]:
         """All that a frozen run moves."""
-        return [array.copy() for array in self._history()]
+        return [array[:keys].copy() for array in self._history()]
 
     def restore_history(self, copies: list[Array]) -> None:
         for array, copy in zip(self._history(), copies, strict=True):
-            array[...] = copy
+            array[: len(copy)] = copy
 
     def rewind(self, slots: Selection) -> None:
         """Forget recent history, to read the same records again from their start."""

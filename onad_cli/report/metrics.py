@@ -2,21 +2,23 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
 from onad_cli.core.incident import SEVERITIES
+from onad_cli.core.keys import key_name
 from onad_cli.files.atomic import replace_file
 from onad_cli.stages.catalogue import describe_options
 from onad_cli.stages.stage import Stage
 from onad_cli.state.counters import Counters
 from onad_cli.state.model import Model
-from onad_cli.state.overview import key_names
 
 MOST_KEYS = 10
 MOST_FEATURES = 50
 _LONGEST_LABEL = 200
+_CLOCK_SKEW_SECONDS = 300
 _GAUGES = {
     "centre": "The scaler's centre.",
     "spread": "The scaler's spread.",
@@ -36,7 +38,8 @@ def _scalers(model: Model) -> Iterator[tuple[str, dict[str, float]]]:
     """Labels and figures, for the first few keys and features only."""
     if not (pipeline := model.pipeline):
         return
-    keys = {",".join(parts): slot for slot, parts in enumerate(key_names(pipeline, MOST_KEYS))}
+    first = enumerate(pipeline.keys.names[:MOST_KEYS].tolist())
+    keys = {key_name(model.config.input.group_by, key): slot for slot, key in first}
     for path, stage in pipeline.walk():
         if not (isinstance(stage, Stage) and stage.name.endswith("_scaler")):
             continue
@@ -57,10 +60,11 @@ def _scalers(model: Model) -> Iterator[tuple[str, dict[str, float]]]:
 
 
 def _last_time(model: Model, state: Path | None) -> float:
-    """Records that have no time count from when they were saved, or else read."""
-    if math.isfinite(model.last_time) or not model.counters.records:
+    """That of the save, if the last record has none, or one that has not come yet."""
+    saved_at = state.stat().st_mtime if state and state.exists() else time.time()
+    if not model.counters.records or model.last_time <= time.time() + _CLOCK_SKEW_SECONDS:
         return model.last_time
-    return state.stat().st_mtime if state and state.exists() else time.time()
+    return saved_at
 
 
 def write_metrics(path: str, model: Model, state: Path | None) -> None:
@@ -76,9 +80,11 @@ def write_metrics(path: str, model: Model, state: Path | None) -> None:
     for counter in describe_options(Counters):
         count = getattr(model.counters, counter["name"])
         add(f"{counter['name']}_total", "counter", counter["description"], [("", count)])
-    pipeline, severities = model.pipeline, dict.fromkeys(SEVERITIES, 0)
-    add("keys", "gauge", "Keys with a model.", [("", len(pipeline.keys) if pipeline else 0)])
-    severities |= pipeline.incidents.count_open(len(pipeline.keys)) if pipeline else {}
+    severities = Counter(dict.fromkeys(SEVERITIES, 0))
+    for pipeline in model.pipelines:
+        severities.update(pipeline.incidents.count_open(len(pipeline.keys)))
+    keys = len(model.keys()) if model.late or not model.pipeline else len(model.pipeline.keys)
+    add("keys", "gauge", "Keys with a model.", [("", keys)])
     counts: list[tuple[str, float]] = [(f'severity="{s}"', n) for s, n in severities.items()]
     add("open_incidents", "gauge", "Incidents that have not ended.", counts)
     if math.isfinite(last := _last_time(model, state)):
@@ -86,4 +92,4 @@ def write_metrics(path: str, model: Model, state: Path | None) -> None:
     scalers = list(_scalers(model))
     for name, meaning in _GAUGES.items() if scalers else ():
         add(f"scaler_{name}", "gauge", meaning, [(text, of[name]) for text, of in scalers])
-    replace_file(Path(path), "\n".join([*lines, ""]).encode(), new_mode=0o644, durable=False)
+    replace_file(Path(path), ["\n".join([*lines, ""]).encode()], new_mode=0o644, durable=False)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from onad_cli.config.agreement import FIELD_CHOICES, MODEL_SECTIONS, to_remember
 from onad_cli.config.load import Request
-from onad_cli.config.settings import Config
+from onad_cli.config.settings import Config, Input
 from onad_cli.config.values import plain
 from onad_cli.core.errors import Notify, listing
 from onad_cli.core.limits import WARM_UP
@@ -16,10 +16,12 @@ from onad_cli.engine.inheritance import Inheritance, inherit
 from onad_cli.engine.pipeline import Pipeline
 from onad_cli.fields.census import Census, Tally
 from onad_cli.formats.records import Records
+from onad_cli.formats.registry import INPUT_FORMATS, JSONL
 from onad_cli.run.resolver import build_pipeline
 from onad_cli.stages.columns import context_of
 from onad_cli.state.model import Model
 
+_CLOCK = ("time", "timezone")
 _SAMPLES = {"category": "a", "text": "a b c"}
 
 
@@ -42,13 +44,22 @@ def adapt(model: Model, first: Records | None, notify: Notify) -> None:
     has_keys = new.config.input.group_by == old.config.input.group_by
     done = inherit(new, old) if has_keys else Inheritance([], ["all keys and their models"])
     if not has_keys:
-        model.unsent += old.end_incidents(np.arange(len(old.keys)), model.last_time)
+        model.end_incidents(old, np.arange(len(old.keys)))
+    if model.late and not (has_keys and _keeps_late(model, new.config, asked)):
+        for each in model.late.values():
+            model.end_incidents(each, np.arange(len(each.keys)))
+        model.late, model.late_fields = {}, {}
+        done.afresh += ["the fields that came late"] * (not asked.input.features)
     threshold, is_rescaled = model.config.threshold, done.afresh or new.columns != old.columns
     if model.tuning and is_rescaled:
         threshold, model.tuning = asked.threshold, {}
         done.afresh.append("the threshold, which was tuned to the old scores")
     features = new.config.input.features
-    model.accepted = [each for each in model.accepted if has_keys and each.field in features]
+    model.accepted = [
+        each
+        for each in model.accepted
+        if has_keys and each.field in (*features, *model.late_fields)
+    ]
     model.config, model.request = replace(new.config, threshold=threshold), to_remember(target)
     known = dict.fromkeys([*trial.other_fields, *model.other_fields, *old.config.input.features])
     model.pipeline, model.other_fields = new, [name for name in known if name not in features]
@@ -58,7 +69,7 @@ def adapt(model: Model, first: Records | None, notify: Notify) -> None:
 
 def _is_current(model: Model, old: Pipeline, target: Request) -> bool:
     """Whether nothing has changed: neither the request, nor what `auto` makes of it."""
-    shaping = [*FIELD_CHOICES, "time", "timezone", *["label"] * old.uses_label]
+    shaping = [*FIELD_CHOICES, "metric_type", "time", "timezone", *["label"] * old.uses_label]
     was, now = (plain(request.merged()) for request in (model.request, target))
     if any(was["input"][name] != now["input"][name] for name in shaping) or any(
         was[name] != now[name] for name in MODEL_SECTIONS
@@ -70,12 +81,32 @@ def _is_current(model: Model, old: Pipeline, target: Request) -> bool:
     return plain(old.config.detector) in map(plain, choices)
 
 
+def _keeps_late(model: Model, resolved: Config, asked: Config) -> bool:
+    was, now = plain(model.request.merged()), plain(asked)
+    has_clock = all(getattr(resolved.input, n) == getattr(model.config.input, n) for n in _CLOCK)
+    return has_clock and not asked.input.features and all(was[n] == now[n] for n in MODEL_SECTIONS)
+
+
+def _newly_wanted(model: Model, was: Input, now: Input) -> list[str]:
+    patterns = (*was.ignore, *now.features, *now.group_by, *filter(None, [now.time]))
+    met = [*model.other_fields, *model.late_fields]
+    return [name for pattern in patterns for name in matching(pattern, met)]
+
+
 def _census(model: Model, old: Pipeline, asked: Config, first: Records | None) -> Census:
     """A few records must not change what the fields are known to be."""
     census, settings, was = Census(asked.input), old.config.input, model.request.merged().input
     if first:
         census.add(first.split(WARM_UP)[0])
-    seen, fields = census.fields, dict[str, Tally]()
+    # Each field's share of the records was weighed when the model was made.
+    late, census.records, fields = (
+        () if asked.input.features else model.late_fields,
+        0,
+        dict[str, Tally](),
+    )
+    seen = {
+        n: tally for n, tally in census.fields.items() if n not in late or n in settings.features
+    }
     declared = {n for p in (*was.categories, *was.text) for n in matching(p, settings.features)}
     for column in old.columns:
         tally = seen.get(column.name, Tally())
@@ -87,13 +118,19 @@ def _census(model: Model, old: Pipeline, asked: Config, first: Records | None) -
         fields[column.name] = tally
     if not any(stage.name == "crowd" for stage in old.stages):
         next(iter(fields.values())).first_numbers = list(map(float, range(WARM_UP)))
-    named = (settings.time, *settings.group_by)
-    if not first:
-        named += (asked.input.time, *asked.input.group_by, *asked.input.features)
-    for name in named:
-        if name and not (is_glob(name) or matching(name, [*fields, *seen])):
-            is_wanted = name in (asked.input.time, *asked.input.features)
-            fields[name] = Tally(numbers=int(is_wanted), all_whole=False, counts_up=False)
+    named = [settings.time, *(name for name in settings.group_by if not is_glob(name))]
+    named += [f for glob in settings.group_by for f in matching(glob, model.other_fields)]
+    # With no records to go by, a field that the model has only met is taken for a number.
+    wanted = [] if first else _newly_wanted(model, was, asked.input)
+    for name in (*named, *wanted):
+        if name and name not in fields and name not in seen:
+            has_numbers = name in wanted or name == settings.time
+            fields[name] = Tally(numbers=int(has_numbers), all_whole=False, counts_up=False)
+    census.has_fixed_fields |= not first
+    if not (first or was.group_by):
+        census.format = next(
+            (f for f in INPUT_FORMATS.values() if f.key == settings.group_by), JSONL
+        )
     census.fields = fields | {name: tally for name, tally in seen.items() if name not in fields}
     return census
 

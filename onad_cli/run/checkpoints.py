@@ -29,6 +29,8 @@ class Checkpoints(Consumer):
             self.saver.take(scored)
 
     def pause(self, is_idle: bool) -> None:
+        if self.saver:
+            self.saver.look_after_background()
         is_time = time.monotonic() - self._done_at >= self._every.seconds
         if self._since and (is_time or self._since >= self._every.records):
             self._output.flush()

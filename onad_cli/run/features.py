@@ -30,7 +30,7 @@ def frozen_names(pipeline: Pipeline) -> list[str]:
     batch = Batch.of(np.full((len(slots), len(numeric(pipeline.columns))), np.nan)).in_slots(slots)
     batch.texts = {c.name: Text.empty(len(slots)) for c in pipeline.columns if c.kind != "number"}
     batch.ahead = np.full((len(slots), 2 * batch.values.shape[1]), np.nan)
-    history = pipeline.copy_history()
+    history = pipeline.copy_history(len(slots))
     names = pipeline.chain.transform(batch, replace(FROZEN, naming=True)).names
     pipeline.restore_history(history)
     if names is None:

@@ -2,16 +2,22 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 
 from onad_cli.alerting.relevance import Acceptance, major_reasons
 from onad_cli.alerting.severity import UNLIKELY, deviation_of
+from onad_cli.core.batch import Column
 from onad_cli.core.errors import UsageError, printable, suggest
 from onad_cli.core.incident import SEVERITIES, Reason
+from onad_cli.core.keys import no_such_key
+from onad_cli.core.text import Text
+from onad_cli.engine.meters import MEAN
 from onad_cli.engine.pipeline import Pipeline
+from onad_cli.fields.field_names import is_code
 from onad_cli.fields.roles import key_parts
+from onad_cli.formats.numbers import NUMBER, parse_numbers
 from onad_cli.formats.records import Records
 from onad_cli.formats.writer import reasons_in
 from onad_cli.run.events import Block, Collector, End
@@ -33,13 +39,19 @@ def accept(model: Model, blocks: Iterable[Records], prefix: str, undo: bool) -> 
     )
     if not given:
         raise UsageError("there is no anomaly among these records, so nothing has changed")
-    known = dict.fromkeys(model.accepted)
-    changed = [each for each in given if (each in known) == undo]
-    if undo and not changed:
+    # A plain record that is scored again later has another deviation.
+    known, named = ({_identity(each) for each in some} for some in (model.accepted, given))
+    changed = [each for each in given if _identity(each) not in known]
+    if undo and not (changed := [each for each in model.accepted if _identity(each) in named]):
         raise UsageError("none of these had been accepted: `onad state show` lists what has")
-    model.accepted = [each for each in known if each not in given] if undo else [*known, *changed]
+    kept = [each for each in model.accepted if not (undo and _identity(each) in named)]
+    model.accepted = kept if undo else kept + changed
     model.configure()
     return changed
+
+
+def _identity(each: Acceptance) -> tuple[object, ...]:
+    return each.key, each.field, each.value, each.is_unlikely
 
 
 def _read(model: Model, pipeline: Pipeline, records: Records, prefix: str) -> Iterator[Acceptance]:
@@ -47,8 +59,9 @@ def _read(model: Model, pipeline: Pipeline, records: Records, prefix: str) -> It
         raise UsageError(f"{records.source}, line {reject.line}: {reject.cause}")
     group_by, every = model.config.input.group_by, np.arange(len(records))
     found: Iterable[Found]
+    below = ""
     if _EVENT_FIELDS.issubset(records.fields):
-        group_by = type(group_by)(f"key.{name}" for name in group_by)
+        below = "key."
         kinds, severities = (records.text(name).strings() for name in ("event", "severity"))
         rows = zip(
             every.tolist(), reasons_in(records, every, "why"), kinds, severities, strict=True
@@ -59,14 +72,15 @@ def _read(model: Model, pipeline: Pipeline, records: Records, prefix: str) -> It
         reasons = reasons_in(records, every, f"{prefix}why")
         found = zip(every, reasons, is_unlikely.tolist(), strict=True)
     else:
-        found = _scored_afresh(model, pipeline, records) if len(records) else ()
-    keys, parts = set(map(tuple, pipeline.keys.names.tolist())), key_parts(records, group_by)
+        found = _scored_afresh(model, records) if len(records) else ()
+    keys, parts = set(model.keys()), key_parts(records, group_by, below)
     for row, why, is_grave in found:
         if why and (key := tuple(part[row] for part in parts)) not in keys:
-            hint = suggest(",".join(key), map(",".join, sorted(keys)), "keys")
-            raise UsageError(f"{records.where(row)}: the state has no key '{','.join(key)}' {hint}")
+            raise UsageError(f"{records.where(row)}: {no_such_key(group_by, key, sorted(keys))}")
         try:
-            for reason in major_reasons([_typed(each, pipeline) for each in why]):
+            for reason in major_reasons(
+                [_typed(each, pipeline, model.late_fields) for each in why]
+            ):
                 deviation = deviation_of(reason)
                 yield Acceptance(
                     key=key,
@@ -83,9 +97,18 @@ def _text(value: str | float) -> str:
     return value if isinstance(value, str) else f"{value:.15g}"
 
 
-def _typed(reason: Reason, pipeline: Pipeline) -> Reason:
+def _typed(reason: Reason, pipeline: Pipeline, late: Collection[str]) -> Reason:
     """Its text as numbers, if the field holds those. CSV gives no shares."""
     columns = {name: c for c in pipeline.columns for name in (c.name, printable(c.name))}
+    if (name := reason["field"]) in late and not is_code(name):
+        # What such a field is depends on the key.
+        cells = Text.of(str(reason[part] or 0) for part in ("value", "expected"))
+        is_number = (parse_numbers(cells)[1] == NUMBER).all()
+        columns[name] = Column(name, "number" if is_number else "category", ())
+    elif name in late:
+        columns[name] = Column(name, "category", ())
+    if pipeline.config.input.metric_type:
+        columns[MEAN] = pipeline.columns[0]
     if not (column := columns.get(reason["field"])):
         hint = suggest(reason["field"], columns, "features")
         raise ValueError(f"the model has no feature '{reason['field']}' {hint}")
@@ -97,17 +120,17 @@ def _typed(reason: Reason, pipeline: Pipeline) -> Reason:
     return typed
 
 
-def _scored_afresh(model: Model, pipeline: Pipeline, records: Records) -> list[Found]:
+def _scored_afresh(model: Model, records: Records) -> list[Found]:
     """As a frozen run would, with nothing accepted yet."""
     view = dataclasses.replace(
         model, counters=Counters(), other_fields=list(model.other_fields), accepted=[]
     )
-    history, scored, found, first = pipeline.copy_history(), Collector(), list[Found](), 0
+    history, scored, found, first = model.copy_history(), Collector(), list[Found](), 0
     try:
         view.configure()
         Loop(view, lambda notice: None, [scored], frozen=True).run([Block(records), End()])
     finally:
-        pipeline.restore_history(history)
+        model.restore_history(history)
         model.configure()
     for _, results in scored.drain():
         grave = results.p < math.exp(-UNLIKELY)

@@ -29,7 +29,7 @@ class FieldWatch:
         settings = model.config.input
         self._usual = {*model.other_fields, settings.time, settings.label, *settings.group_by}
         self._known = set(self._usual)
-        self._is_choice_open = not model.request.merged().input.features
+        self._is_choice_open = not (model.request.merged().input.features or settings.metric_type)
         self._named = 0
         self.is_first_run = is_new
         """Then a feature that never comes is an error."""
@@ -58,6 +58,8 @@ class FieldWatch:
         self._records += len(records)
         if self._never_seen and len(self._fields) < _MOST_FIELDS_WATCHED:
             self._fields |= dict.fromkeys(records.fields)
+        if decoded.batch.late and decoded.batch.late.stop[-1]:
+            self._never_seen = set() if self._frozen else self._never_seen
         if self._records >= WARM_UP > self._records - len(records):
             self._refuse_other_data()
         self._count_featureless(records, decoded.batch)
@@ -74,6 +76,8 @@ class FieldWatch:
         is_blank &= np.isnan(values).all(axis=1)
         for text in batch.texts.values():
             is_blank &= text.start == text.end
+        if batch.late:
+            is_blank &= ~batch.late.is_guest | (batch.late.first == batch.late.stop)
         rows = np.arange(len(batch))
         streak = rows - np.maximum.accumulate(np.where(is_blank, -1 - model.featureless, rows))
         model.featureless = int(streak[-1])

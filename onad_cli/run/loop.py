@@ -74,7 +74,7 @@ class Loop:
             self._adapt(event.records)
         elif self._model.target and isinstance(event, End):
             self._adapt(None)
-        if self._model.unsent and not (self._frozen or self._features):
+        if self._model.unsent and self._wanted.events and not self._frozen:
             self._send_unsent()
         if isinstance(event, End):
             self._finish(event.is_whole)

@@ -36,7 +36,7 @@ class Mute:
 
 def read_mute(settings: Input) -> Windows:
     try:
-        return Windows.read(settings.mute or "", settings, whole_days=True)
+        return Windows.read(settings.mute or "", settings, mutes=True)
     except OSError as error:
         raise UsageError(f"cannot read {settings.mute}: {error.strerror}") from None
 

@@ -10,8 +10,8 @@ from onad_cli.core.limits import WARM_UP
 from onad_cli.core.wanted import SCORES, Wanted
 from onad_cli.engine.pipeline import Pipeline
 from onad_cli.fields.census import Census
-from onad_cli.fields.resolve import resolve
-from onad_cli.fields.roles import require_label
+from onad_cli.fields.resolve import resolve, seldom_fields
+from onad_cli.fields.roles import long_format_key, require_label, with_roles
 from onad_cli.formats.columnar import object_records
 from onad_cli.formats.records import Records
 from onad_cli.run.events import Block, Event
@@ -22,8 +22,9 @@ from onad_cli.state.model import Model
 def build_pipeline(model: Model, census: Census, scores: bool = True) -> Pipeline:
     """Give the model the pipeline that this data calls for."""
     pipeline = Pipeline(resolve(model.config, census, scores), scores)
+    late = seldom_fields(model.config, with_roles(model.config.input, census), census)
     model.pipeline, model.config, model.first_records = pipeline, pipeline.config, []
-    used = set(model.config.input.features)
+    used = {*model.config.input.features, *late}
     model.other_fields = [
         name
         for name, tally in census.fields.items()
@@ -70,7 +71,7 @@ class Resolver:
         first.decimal, first.lines[self._earlier :] = self._latest.decimal, self._lines
         census = Census(self._model.config.input)
         census.add(first)
-        census.has_fixed_fields = self._latest.has_fixed_fields
+        census.has_fixed_fields, census.format = self._latest.has_fixed_fields, self._latest.format
         return census, first
 
     def resolve(self, passed_on: int = 0) -> BlockScorer:
@@ -80,6 +81,9 @@ class Resolver:
         require_label(pipeline.config.input.label if pipeline.uses_label else None, census)
         for advice in pipeline.chain.advice():
             self._notify(advice)
+        if not pipeline.keys.grouped and (key := long_format_key(census)):
+            way = f"for a model of each, add --group-by {','.join(key)}"
+            self._notify(f"these records look like samples of several series: {way}")
         scorer = BlockScorer(self._model, self._notify, False, self._wanted, is_new=True)
         scorer.watch.is_first_run = not self._earlier
         scorer.learn(first.split(self._earlier + passed_on)[0])

@@ -21,6 +21,9 @@ from onad_cli.state.store import Store
 if TYPE_CHECKING:
     from onad_cli.files.tracker import Tracker
 
+# A smaller one is saved in some tens of milliseconds.
+_LARGE_MODEL_BYTES = 16 << 20
+
 
 class Saver:
     """The state, its journal and its cursors, kept in step with the files that a run writes."""
@@ -36,6 +39,8 @@ class Saver:
         self._entry = Entry(self._model.counters.progress)
         self._tracker: Tracker | None = None
         self._has_records = False
+        self._saving: tuple[int, int] | None = None
+        """The progress of a model that is being saved in the background."""
         self._missing: list[Appender] = []
         for file in self._files:
             file.on_mark = self._write_journal
@@ -86,8 +91,20 @@ class Saver:
         return bool(self._tracker) and any(file.is_catching_up for file in self._files)
 
     def save_midway(self) -> None:
-        if not (self._output.ending or self._is_catching_up):
+        if self._output.ending or self._is_catching_up:
+            return
+        # Under --new-only nobody waits, and the state must match the journal's plan exactly.
+        if self._tracker or self._model.size < _LARGE_MODEL_BYTES:
             self._save(is_whole=False)
+        else:
+            self._sync()
+            self._store.begin_save(self._model)
+            self._saving = self._saving or self._model.counters.progress
+
+    def look_after_background(self) -> None:
+        if self._saving and self._store.finish_save(self._model):
+            self._output.flush()
+            self._note_saved(self._saving)
 
     def save_last(self, is_whole: bool) -> None:
         if not is_whole and self._is_catching_up:
@@ -96,14 +113,20 @@ class Saver:
             self._save(is_whole)
         self._journal.remove()
 
-    def _save(self, is_whole: bool) -> None:
+    def _sync(self) -> None:
         for file in self._files:
             file.stop_matching()
         for sink in self._sinks:
             sink.sync()
+
+    def _save(self, is_whole: bool) -> None:
+        self._sync()
         if self._tracker:
             self._model.cursors = self._tracker.cursors(is_whole)
         self._store.save(self._model)
+        self._note_saved(self._model.counters.progress)
+
+    def _note_saved(self, progress: tuple[int, int]) -> None:
         for file in self._files:
             file.forget_marks()
-        self._entry = replace(self._entry, progress=self._model.counters.progress, cursors=None)
+        self._entry, self._saving = replace(self._entry, progress=progress, cursors=None), None

@@ -8,6 +8,7 @@ import numpy as np
 from onad_cli.alerting.incidents import TimesOf
 from onad_cli.core.batch import Batch
 from onad_cli.core.errors import Notify
+from onad_cli.core.keys import key_name
 from onad_cli.core.results import Results
 from onad_cli.core.wanted import Wanted
 from onad_cli.fields.decoder import Decoded, Decoder
@@ -15,6 +16,7 @@ from onad_cli.fields.roles import times_at
 from onad_cli.formats.records import Records
 from onad_cli.run.events import Scored
 from onad_cli.run.field_watch import FieldWatch
+from onad_cli.run.late_fields import LateFields
 from onad_cli.run.lookahead import Lookahead, Pair, split_pair
 from onad_cli.run.mute import mute_of
 from onad_cli.state.model import Model
@@ -32,7 +34,8 @@ class BlockScorer:
         self.watch = FieldWatch(model, notify, is_new, frozen)
         self._lookahead = Lookahead(model.pipeline.lookahead)
         self._mute = mute_of(model.config.input, notify)
-        self._has_times = model.pipeline.uses_time or bool(self._mute)
+        self._late = None if wanted.features else LateFields.of(model, frozen, self.watch.say_once)
+        self._has_times = needs_times(model)
         self._decoder = Decoder(
             model.config.input,
             model.pipeline.columns,
@@ -40,6 +43,7 @@ class BlockScorer:
             self._has_times,
             model.pipeline.uses_label,
         )
+        self._refused = 0
         self._drifts_to_name = _MOST_DRIFTS_NAMED
 
     def decode(self, records: Records) -> Decoded:
@@ -56,6 +60,8 @@ class BlockScorer:
 
     def _checked(self, records: Records, decoded: Decoded | None = None) -> Batch:
         decoded = decoded or self.decode(records)
+        if self._late and len(records):
+            self._late.separate(records, decoded)
         self.watch.check(records, decoded)
         if self._mute:
             self._mute.apply(decoded.batch)
@@ -63,6 +69,9 @@ class BlockScorer:
 
     def finish(self, is_whole: bool) -> Iterator[Scored]:
         yield from self._process(self._lookahead.flush())
+        if refused := self._refused:
+            self._refused = 0
+            self._notify(f"{refused:,} records went unscored: there was no room for their keys")
         if is_whole:
             self.watch.finish()
 
@@ -71,7 +80,11 @@ class BlockScorer:
             times_of: TimesOf = batch.time.take
             if records is not None and not self._has_times:
                 times_of = partial(times_at, records, self._model.config.input)
+            if self._model.late:
+                self._model.share_budget()
             results = self._pipeline.process(batch, self._frozen, self._wanted, times_of)
+            if self._late:
+                self._late.score(batch, times_of, results)
             self._note_last_time(times_of, len(batch))
             self._count(batch, results)
             if records is not None:
@@ -90,8 +103,9 @@ class BlockScorer:
                 return
 
     def _count(self, batch: Batch, results: Results) -> None:
-        counters, keys = self._model.counters, self._pipeline.keys
-        counters.missing_values += int(np.count_nonzero(np.isnan(batch.values)))
+        counters, all_keys = self._model.counters, [each.keys for each in self._model.pipelines]
+        values = batch.values[~batch.late.is_guest] if batch.late else batch.values
+        counters.missing_values += int(np.count_nonzero(np.isnan(values)))
         if self._mute:
             counters.muted_records += len(batch) - int(batch.learn.sum())
         if results.why:
@@ -100,19 +114,30 @@ class BlockScorer:
         if results.unknown_keys:
             message = "some records are not scored: the frozen model has not learned their key"
             self.watch.say_once("unknown keys", message)
-        if evicted := keys.take_evictions():
-            counters.dropped_keys += evicted
-            message = f"more than {len(keys):,} keys: those longest unseen are dropped"
-            self.watch.say_once("evictions", f"{message} (see limits.keys and limits.memory)")
+        dropped, refused = map(sum, zip(*(keys.take_losses() for keys in all_keys), strict=True))
+        counters.dropped_keys += dropped
+        counters.unscored_records += refused
+        self._refused += refused
+        if dropped or refused:
+            message = (
+                f"more than {sum(map(len, all_keys)):,} keys: new ones get the places of idle ones"
+            )
+            self.watch.say_once("full", f"{message} (see limits.keys and limits.memory)")
 
     def _report_drift(self, records: Records, batch: Batch, results: Results) -> None:
         rows = np.flatnonzero(results.drift)
         self._model.counters.drifts += len(rows)
         for row in rows[: self._drifts_to_name].tolist():
-            keys = [key[row] for key in batch.keys]
-            whose = f" for {','.join(keys)}" if keys else ""
+            key = key_name(self._model.config.input.group_by, [part[row] for part in batch.keys])
+            whose = f" for {key}" if key else ""
             self._notify(f"{records.where(row)}: drift detected{whose}")
             self._drifts_to_name -= 1
+
+
+def needs_times(model: Model) -> bool:
+    """Under `auto`, a late number may need them though no column does."""
+    is_auto = model.request.merged().detector.name == "auto"
+    return bool(model.config.input.mute or is_auto or any(p.uses_time for p in model.pipelines))
 
 
 def _at_most(rows: int, pairs: Iterator[Pair]) -> Iterator[Pair]:

@@ -1,12 +1,14 @@
 """Training on a whole data set, which may be larger than memory."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from onad_cli.core.batch import Batch
 from onad_cli.core.errors import Notify, UsageError
 from onad_cli.core.names import find_field
+from onad_cli.core.results import Results
 from onad_cli.engine.pipeline import Pipeline
 from onad_cli.fields.census import Census
 from onad_cli.fields.decoder import Decoder
@@ -14,9 +16,11 @@ from onad_cli.fields.roles import require_label
 from onad_cli.files.spool import Spool
 from onad_cli.formats.records import Records
 from onad_cli.run.field_watch import FieldWatch
+from onad_cli.run.late_fields import LateFields
 from onad_cli.run.lookahead import Lookahead
 from onad_cli.run.mute import mute_of
 from onad_cli.run.resolver import build_pipeline
+from onad_cli.run.scorer import needs_times
 from onad_cli.state.model import Model
 
 Progress = Callable[[int, int, int], None]
@@ -61,6 +65,8 @@ def fit_model(
 
         model.counters.records = census.records
         pipeline.fit(batches)
+        for each in model.late.values():
+            each.rewind(slice(0, len(each.keys)))
     finally:
         raw.close()
         decoded.close()
@@ -69,17 +75,27 @@ def fit_model(
 def _decode(model: Model, pipeline: Pipeline, raw: Spool, notify: Notify) -> Iterator[Batch]:
     settings = model.config.input
     mute = mute_of(settings, notify)
-    has_times = pipeline.uses_time or bool(mute)
-    decoder = Decoder(settings, pipeline.columns, model.other_fields, has_times, True)
+    decoder = Decoder(settings, pipeline.columns, model.other_fields, needs_times(model), True)
     watch, lookahead = FieldWatch(model, notify, True, False), Lookahead(pipeline.lookahead)
+    late = LateFields.of(model, False, watch.say_once)
     for records in raw:
         decoded = decoder.decode(records)
+        if late:
+            late.separate(records, decoded)
         for problem in decoded.problems:
             if problem.is_ambiguous or find_field(problem.field, [settings.label or ""]):
                 raise UsageError(str(problem))
         watch.check(records, decoded)
         if mute:
             mute.apply(decoded.batch)
+        pipeline.admit(batch := decoded.batch)
+        if late and batch.late:
+            # Late fields are learned as they come.
+            late.score(
+                replace(batch, learn=batch.learn & (batch.label != 1)),
+                batch.time.take,
+                Results.unscored(len(batch)),
+            )
         model.counters.missing_values += int(np.isnan(decoded.batch.values).sum())
         yield from (batch for _, batch in lookahead.push(None, decoded.batch))
     yield from (batch for _, batch in lookahead.flush())

@@ -110,6 +110,10 @@ class Chain(Keyed):
         del self._training
         self.calibration.settle(training.slots)
 
+    def believe_counters(self, slots: Ints) -> None:
+        if not self.transformers:
+            self.detector.believe_counters(slots)
+
     def inherit_calibration(self, old: "Chain", keys: int, scores_are_same: bool) -> None:
         self.calibration.copy_from(old.calibration)
         if scores_are_same:

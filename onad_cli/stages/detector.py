@@ -89,6 +89,9 @@ class Detector(Stage):
     def train(self, training: TrainingSet) -> None:
         """Called before its pass over a training set, with the columns that it will see."""
 
+    def believe_counters(self, slots: Ints) -> None:
+        """These keys' numbers are said to be running totals."""
+
     def inherit(self, old: Self, places: Places) -> None:
         super().inherit(old, places)
         if self._latecomers:

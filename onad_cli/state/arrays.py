@@ -1,22 +1,31 @@
 """A pipeline's arrays as they stand in a state, and back. No stored array is trusted."""
 
-import math
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 import orjson
+import zstandard
 
+from onad_cli.config.yaml_text import dump_yaml
 from onad_cli.engine.pipeline import Pipeline
+from onad_cli.numerics import lanes
 from onad_cli.numerics.arrays import Array
 from onad_cli.numerics.keyed import Keyed, PerKey
+from onad_cli.state.pieces import Block, Row, block_line, row_lines
 
 _FRESH = "fresh"
 _LONGEST_LIST = 64
+_BLOCK_BYTES = 1 << 20
+# Threads pay only for a model of some megabytes.
+_FEW_KEYS, _JOBS_AT_ONCE = 100, 32
+Job = TypeVar("Job")
 ByPath = dict[str, dict[str, Any]]
 
 
-def _owners(pipeline: Pipeline) -> dict[str, Keyed]:
-    return {path: owner for path, owner in pipeline.walk() if owner.layout}
+def _owners(pipeline: Pipeline, lead: str = "") -> dict[str, Keyed]:
+    return {lead + path: owner for path, owner in pipeline.walk() if owner.layout}
 
 
 def _described(spec: PerKey) -> str:
@@ -25,33 +34,57 @@ def _described(spec: PerKey) -> str:
     return f"{kind} {'x'.join(map(str, spec.shape))}".strip()
 
 
-def layout_of(pipeline: Pipeline) -> ByPath:
+def layout_of(pipeline: Pipeline, lead: str) -> ByPath:
     return {
         path: {name: _described(spec) for name, spec in owner.layout.items()}
-        for path, owner in _owners(pipeline).items()
+        for path, owner in _owners(pipeline, lead).items()
     }
 
 
-def stored(pipeline: Pipeline, readable: bool) -> ByPath:
-    return {
-        path: {
-            name: _encode(owner.arrays[name][: len(pipeline.keys)], spec, readable)
-            for name, spec in owner.layout.items()
-        }
-        for path, owner in _owners(pipeline).items()
-    }
+def array_lines(pipeline: Pipeline, lead: str, readable: bool) -> Iterator[bytes]:
+    """Its part of the section `arrays`, a little at a time. `lead` starts each path."""
+    keys, entries, jobs = len(pipeline.keys), list[bytes | None](), list[Callable[[], bytes]]()
+    for path, owner in _owners(pipeline, lead).items():
+        entries.append(b"  %b:\n" % path.encode())
+        for name, spec in owner.layout.items():
+            array, label = owner.arrays[name][:keys], b"    %b:" % name.encode()
+            if _is_fresh(array[:1], spec) and all(_is_fresh(b, spec) for b in _blocks(array)):
+                entries.append(b"%b %b\n" % (label, _FRESH.encode()))
+            elif array.size <= _LONGEST_LIST or (readable and spec.dtype is object):
+                entries.append(_indented(dump_yaml({name: array.tolist()})))
+            else:
+                own = [partial(row_lines if readable else _packed, b) for b in _blocks(array)]
+                entries += [label + b"\n", *[None] * len(own)]
+                jobs += own
+    done = (
+        line
+        for part in _batched(jobs, _JOBS_AT_ONCE if keys > _FEW_KEYS and not readable else 1)
+        for line in lanes.run(part)
+    )
+    yield from (entry or next(done) for entry in entries)
 
 
-def _encode(array: Array, spec: PerKey, readable: bool) -> Any:
-    if (np.isnan(array) if spec.fill != spec.fill else array == spec.fill).all():
-        return _FRESH
-    if readable or array.size <= _LONGEST_LIST:
-        return array.tolist()
-    import zstandard
+def _batched(jobs: list[Job], size: int) -> Iterator[list[Job]]:
+    return (jobs[at : at + size] for at in range(0, len(jobs), size))
 
-    if spec.dtype is object:
-        return zstandard.compress(orjson.dumps(array.reshape(-1).tolist()), 1)
-    return zstandard.compress(array.astype(array.dtype.newbyteorder("<"), copy=False).data, 1)
+
+def _indented(text: str) -> bytes:
+    return b"".join(b"    " + line for line in text.encode().splitlines(keepends=True))
+
+
+def _blocks(array: Array) -> list[Array]:
+    step = max(_BLOCK_BYTES // max(array[:1].nbytes, 1), 1)
+    return [array[first : first + step] for first in range(0, len(array), step)]
+
+
+def _is_fresh(array: Array, spec: PerKey) -> bool:
+    return bool((np.isnan(array) if spec.fill != spec.fill else array == spec.fill).all())
+
+
+def _packed(block: Array) -> bytes:
+    if block.dtype.hasobject:
+        return block_line(orjson.dumps(block.reshape(-1).tolist()))
+    return block_line(block.astype(block.dtype.newbyteorder("<"), copy=False).data.cast("B"))
 
 
 def restore(pipeline: Pipeline, keys: int, layout: ByPath, arrays: ByPath, is_edited: bool) -> None:
@@ -62,24 +95,26 @@ def restore(pipeline: Pipeline, keys: int, layout: ByPath, arrays: ByPath, is_ed
     if keys > pipeline.keys.most:
         # Lowered limits keep the keys there are, so the count must be backed by stored data.
         last_seen = arrays.get("keys", {}).get("last_seen")
-        _decode(last_seen if last_seen != _FRESH else [], owners["keys"].layout["last_seen"], keys)
+        if _count_rows(last_seen) != keys:
+            raise ValueError(f"it does not hold the {keys:,} keys that it claims")
     if stray := owners.keys() ^ arrays.keys():
         raise ValueError(f"its arrays do not match its config at {min(stray)}")
-    pipeline.keys.open(keys)
+    pipeline.keys.open(keys, may_grow=True)
+    jobs = []
     for path, owner in owners.items():
         if stray := owner.layout.keys() ^ arrays[path].keys():
             raise ValueError(f"its arrays do not match its config at {path}/{min(stray)}")
         for name, spec in owner.layout.items():
-            try:
-                wanted = _described(spec)
-                if (found := layout.get(path, {}).get(name, wanted)) != wanted:
-                    raise ValueError(f"expected {wanted}, found {found}")
-                if arrays[path][name] != _FRESH:
-                    array = owner.arrays[name][:keys] = _decode(arrays[path][name], spec, keys)
-                    if is_edited and not _may_hold_nan(owner, spec) and np.isnan(array).any():
-                        raise ValueError("a value is not a number")
-            except (ValueError, TypeError, OverflowError) as error:
-                raise ValueError(f"{path}/{name}: {error}") from None
+            wanted = _described(spec)
+            if (found := layout.get(path, {}).get(name, wanted)) != wanted:
+                raise ValueError(f"{path}/{name}: expected {wanted}, found {found}")
+            if (stored := arrays[path].pop(name)) != _FRESH:
+                target, no_nan = owner.arrays[name][:keys], not _may_hold_nan(owner, spec)
+                jobs.append(
+                    partial(_fill, f"{path}/{name}", target, stored, spec, is_edited and no_nan)
+                )
+    for part in _batched(jobs, _JOBS_AT_ONCE if keys > _FEW_KEYS and not is_edited else 1):
+        lanes.run(part)
     pipeline.keys.index()
 
 
@@ -89,30 +124,59 @@ def _may_hold_nan(owner: Keyed, spec: PerKey) -> bool:
     return spec.dtype is object or spec.fill != spec.fill or spec.has_gaps or not is_ours
 
 
-def _decode(stored: Any, spec: PerKey, keys: int) -> Array:
-    shape = (keys, *spec.shape)
-    if isinstance(stored, bytes):
-        stored = _unpack(stored, spec, shape)
-    array: Array = np.asarray(stored, spec.dtype)
-    if array.shape != shape:
-        raise ValueError(f"expected the shape {list(shape)}, found {list(array.shape)}")
-    if spec.dtype is object and not all(isinstance(item, str) for item in array.flat):
-        raise ValueError("expected text")
-    if spec.bounds and not (spec.bounds[0] <= array.min() and array.max() <= spec.bounds[1]):
-        raise ValueError(f"a value lies outside {spec.bounds[0]:g} to {spec.bounds[1]:g}")
-    return array
-
-
-def _unpack(packed: bytes, spec: PerKey, shape: tuple[int, ...]) -> Array:
-    import zstandard
-
-    dtype = np.dtype(spec.dtype)
+def _count_rows(stored: Any) -> int:
+    """Of an array with one whole number for each key."""
+    items = stored if isinstance(stored, list) else [stored]
+    packed = [
+        e.packed if isinstance(e, Block) else e for e in items if isinstance(e, Block | bytes)
+    ]
     try:
-        size = zstandard.frame_content_size(packed)
-        if dtype.hasobject and 0 <= size <= 1000 * len(packed) + 64 * math.prod(shape) + (1 << 26):
-            return np.array(orjson.loads(zstandard.decompress(packed)), object).reshape(shape)
-        if size != math.prod(shape) * dtype.itemsize:
-            raise ValueError(f"its size does not fit the shape {list(shape)}")
-        return np.frombuffer(zstandard.decompress(packed), dtype.newbyteorder("<")).reshape(shape)
+        return sum(len(_unpacked(each, 1 << 30)) // 8 for each in packed) or len(items)
     except zstandard.ZstdError as error:
         raise ValueError(str(error)) from None
+
+
+def _fill(name: str, target: Array, stored: Any, spec: PerKey, refuses_nan: bool) -> None:
+    try:
+        done = 0
+        for part in _parts(stored, target):
+            if part.shape[1:] != spec.shape or not part.ndim or done + len(part) > len(target):
+                raise ValueError(
+                    f"expected the shape {list(target.shape)}, found {list(part.shape)}"
+                )
+            if spec.dtype is object and not all(isinstance(item, str) for item in part.flat):
+                raise ValueError("expected text")
+            low, high = spec.bounds or (0, 0)
+            if spec.bounds and part.size and not (low <= part.min() and part.max() <= high):
+                raise ValueError(f"a value lies outside {low:g} to {high:g}")
+            if refuses_nan and np.isnan(part).any():
+                raise ValueError("a value is not a number")
+            target[done : done + len(part)], done = part, done + len(part)
+        if done != len(target):
+            raise ValueError(f"expected the shape {list(target.shape)}, found {done} keys")
+    except (ValueError, TypeError, OverflowError, zstandard.ZstdError) as error:
+        raise ValueError(f"{name}: {error}") from None
+
+
+def _parts(stored: Any, target: Array) -> Iterator[Array]:
+    """Runs of keys. Format 1 had one block for a whole array."""
+    items = [Block(stored)] if isinstance(stored, bytes) else stored
+    if not (isinstance(items, list) and any(isinstance(each, Block | Row) for each in items)):
+        yield np.asarray(stored, target.dtype)
+        return
+    shape = (-1, *target.shape[1:])
+    for item in items:
+        if not isinstance(item, Block):
+            yield np.asarray([item.values() if isinstance(item, Row) else item], target.dtype)
+        elif target.dtype.hasobject:
+            most = 1000 * len(item.packed) + 64 * target.size + (1 << 26)
+            yield np.array(orjson.loads(_unpacked(item.packed, most)), object).reshape(shape)
+        else:
+            data = _unpacked(item.packed, target.nbytes)
+            yield np.frombuffer(data, target.dtype.newbyteorder("<")).reshape(shape)
+
+
+def _unpacked(packed: bytes, most: int) -> bytes:
+    if not 0 <= zstandard.frame_content_size(packed) <= most:
+        raise ValueError("its size does not fit its shape")
+    return zstandard.decompress(packed)

@@ -20,12 +20,13 @@ class Counters(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     alerts: Annotated[int, _count("Incidents opened, or found to be worse.")] = 0
     bad_records: Annotated[int, _count("Records that could not be read.")] = 0
     missing_values: Annotated[int, _count("Feature values that were missing.")] = 0
-    dropped_keys: Annotated[int, _count("Keys dropped at the limit on keys or memory.")] = 0
+    dropped_keys: Annotated[int, _count("Idle keys dropped at the limit on keys or memory.")] = 0
     unreadable_values: Annotated[
         int, _count("Values taken as missing because they could not be read.")
     ] = 0
     drifts: Annotated[int, _count("Changes found by the drift test.")] = 0
     muted_records: Annotated[int, _count("Records within a window of --mute.")] = 0
+    unscored_records: Annotated[int, _count("Records whose key found no room.")] = 0
 
     @property
     def progress(self) -> tuple[int, int]:

@@ -1,9 +1,12 @@
 """A model as one YAML document, and back. Loading runs no code and trusts no array."""
 
-import hashlib
+import io
 import json
 import math
-from typing import Annotated, Any
+import re
+from collections.abc import Iterator
+from itertools import chain
+from typing import Annotated, Any, Literal
 
 import msgspec
 import orjson
@@ -16,18 +19,29 @@ from onad_cli.config.values import InvalidError, Options, doc, plain, sparse, va
 from onad_cli.config.yaml_text import YamlError, dump_yaml, load_yaml
 from onad_cli.core.errors import OnadError, UsageError
 from onad_cli.core.incident import Event
-from onad_cli.core.limits import WARM_UP
+from onad_cli.core.keys import FIELD_PART
+from onad_cli.core.limits import LATE_FIELDS, WARM_UP
+from onad_cli.engine.late import KINDS, in_force
 from onad_cli.engine.pipeline import Pipeline
 from onad_cli.files.cursor import Cursor
 from onad_cli.formats.records import Flat
-from onad_cli.state.arrays import layout_of, restore, stored
+from onad_cli.state.arrays import array_lines, layout_of, restore
 from onad_cli.state.counters import Counters
 from onad_cli.state.migrations import FORMAT, migrated
 from onad_cli.state.model import Model
+from onad_cli.state.pieces import CHECKSUM, Row, Skeleton, with_checksum
 
-_CHECKSUM = b"checksum: sha256-"
 _EXPORT_NOTE = "# An onad model. Edit it if you like; `onad state import` makes a state of it.\n"
+_FEW_NODES = 64
 Count = Annotated[int, doc("", ge=0)]
+Turnover = tuple[Annotated[int, doc("", ge=0, le=1 << 62)], ...]
+_LATE, _OWN = "late/", ("input", "transformers", "detector")
+
+
+class _Late(Options, frozen=True, kw_only=True):
+    config: dict[str, Any]
+    keys: Count
+    turnover: Turnover
 
 
 class _Request(Options, frozen=True, kw_only=True, omit_defaults=True):
@@ -54,12 +68,15 @@ class _Document(Options, frozen=True, kw_only=True):
     unsent: tuple[str, ...] = ()
     """Events, as JSON."""
     keys: Count | None = None
+    turnover: Turnover = ()
+    late_fields: Annotated[tuple[str, ...], doc("", max_length=LATE_FIELDS)] = ()
+    late: dict[Literal["number", "category"], _Late] = field(default_factory=dict)
     layout: dict[str, dict[str, str]] = field(default_factory=dict)
     arrays: dict[str, dict[str, Any]] = field(default_factory=dict)
     end: bool = False
 
 
-def _content(model: Model, readable: bool) -> dict[str, Any]:
+def _content(model: Model) -> dict[str, Any]:
     asked = model.request
     written = sparse(asked.config) if asked.config else {}
     content = {
@@ -79,49 +96,81 @@ def _content(model: Model, readable: bool) -> dict[str, Any]:
     content = {name: value for name, value in content.items() if value}
     if pipeline := model.pipeline:
         content["keys"] = len(pipeline.keys)
-        content["layout"], content["arrays"] = layout_of(pipeline), stored(pipeline, readable)
+        content["turnover"] = pipeline.keys.turnover()
+        if model.late_fields:
+            content["late_fields"] = list(model.late_fields)
+            content["late"] = {
+                kind: _late(model.late[kind]) for kind in KINDS if kind in model.late
+            }
+        layouts = (layout_of(each, lead) for lead, each in _by_lead(model).items())
+        content["layout"] = {path: own for layout in layouts for path, own in layout.items()}
     return content
 
 
+def _late(pipeline: Pipeline) -> dict[str, Any]:
+    config = {name: part for name, part in plain_config(pipeline.config).items() if name in _OWN}
+    return {"config": config, "keys": len(pipeline.keys), "turnover": pipeline.keys.turnover()}
+
+
+def _by_lead(model: Model) -> dict[str, Pipeline]:
+    leads = ["", *(f"{_LATE}{kind}/" for kind in KINDS if kind in model.late)]
+    return dict(zip(leads, model.pipelines, strict=False))
+
+
+def _lines(model: Model, readable: bool) -> Iterator[bytes]:
+    yield dump_yaml(_content(model)).encode()
+    yield b"arrays:\n" * bool(model.pipeline)
+    for lead, pipeline in _by_lead(model).items():
+        yield from array_lines(pipeline, lead, readable)
+
+
+def saved(model: Model) -> Iterator[bytes]:
+    """The state file: large arrays compressed, and a checksum as the last piece."""
+    return with_checksum(_lines(model, readable=False))
+
+
 def dumps(model: Model) -> bytes:
-    """The state file: large arrays compressed, and a checksum as the last line."""
-    body = dump_yaml(_content(model, readable=False)).encode()
-    return body + _CHECKSUM + hashlib.sha256(body).hexdigest().encode() + b"\n"
+    return b"".join(saved(model))
 
 
-def exported(model: Model) -> bytes:
+def exported(model: Model) -> Iterator[bytes]:
     """For people: all arrays as lists, no checksum, and a last line that shows it is whole."""
-    return (_EXPORT_NOTE + dump_yaml(_content(model, readable=True)) + "end: true\n").encode()
+    return chain([_EXPORT_NOTE.encode()], _lines(model, readable=True), [b"end: true\n"])
 
 
 def checksum_of(text: bytes) -> str:
-    return text[text.rfind(_CHECKSUM) + len(_CHECKSUM) :].strip().decode(errors="replace")
+    return text[text.rfind(CHECKSUM) + len(CHECKSUM) :].strip().decode(errors="replace")
 
 
 def is_ours(text: bytes) -> bool:
     return text.startswith(b"onad_state:") or b"\nonad_state:" in text
 
 
-def load(text: bytes, source: str, allow_export: bool = False) -> Model:
+def _packed_row(path: tuple[str, ...], value: Any, nodes: int) -> Any:
+    """For an export that another program has written out again, in its own layout."""
+    is_row = len(path) == 4 and path[0] == "arrays" and isinstance(value, list)
+    return Row.of(orjson.dumps(value, str)) if is_row and nodes > _FEW_NODES else value
+
+
+def load(text: bytes | Skeleton, source: str, allow_export: bool = False) -> Model:
+    found = Skeleton.read(io.BytesIO(text)) if isinstance(text, bytes) else text
+    text, has_checksum = found.text, found.checksum is not None
     if not is_ours(text):
         hint = "; for a Magnifier model use `onad state import`" if b"mu_vector" in text else ""
         raise OnadError(f"{source} is not an onad state file{hint}")
-    version = text[text.index(b"onad_state:") :].split(b"\n", 1)[0].split(b":")[1].strip()
-    if version.isdigit() and len(version) < 9 and int(version) > FORMAT:
-        problem = f"has state format {int(version)}, and this onad reads up to {FORMAT}"
+    version = re.search(rb"onad_state: *(\d{1,8})\b", text)
+    if version and int(version[1]) > FORMAT:
+        problem = f"has state format {int(version[1])}, and this onad reads up to {FORMAT}"
         raise OnadError(f"{source} {problem}: upgrade onad")
-    body, has_checksum, checksum = text.rpartition(b"\n" + _CHECKSUM)
     try:
-        if has_checksum:
-            # A checkout or a copy on Windows may have changed the line ends.
-            text = (body + b"\n").replace(b"\r\n", b"\n") if b"\r" in checksum else body + b"\n"
-            if hashlib.sha256(text).hexdigest().encode() != checksum.strip():
-                raise ValueError("its checksum is wrong")
-        raw = load_yaml(text)
-        if not has_checksum and not (isinstance(raw, dict) and raw.get("end") == "true"):
+        if has_checksum and found.checksum != found.digest:
+            raise ValueError("its checksum is wrong")
+        raw = load_yaml(text, pack=_packed_row)
+        if not (isinstance(raw, dict) and (has_checksum or raw.get("end") == "true")):
             raise ValueError("it is cut off")
         if not (has_checksum or allow_export):
             raise OnadError(f"{source} is an export: make a state of it with `onad state import`")
+        found.fill(raw.get("arrays"))
         return _restore(validate(migrated(raw), _Document), is_export=not has_checksum)
     except InvalidError as error:
         raise OnadError(f"{source} is damaged: {'.'.join(error.path)}: {error.problem}") from None
@@ -145,10 +194,27 @@ def _restore(document: _Document, is_export: bool) -> Model:
         last_time=document.last_time,
     )
     if document.keys is not None:
-        model.pipeline = Pipeline(model.config)
-        restore(model.pipeline, document.keys, document.layout, document.arrays, is_export)
+        model.pipeline, model.late_fields = (
+            Pipeline(model.config),
+            dict.fromkeys(document.late_fields),
+        )
+        sizes: list[_Late | _Document] = [document]
+        for kind, late in sorted(document.late.items(), reverse=True):
+            model.late[kind] = Pipeline(in_force(parse_config(late.config), model.config))
+            if model.late[kind].config.input.group_by != (*model.config.input.group_by, FIELD_PART):
+                raise ValueError("its late fields have other keys than the model")
+            sizes.append(late)
+        for (lead, pipeline), own in zip(_by_lead(model).items(), sizes, strict=True):
+            pipeline.keys.resume_turnover(own.turnover)
+            layout, arrays = (_below(lead, each) for each in (document.layout, document.arrays))
+            restore(pipeline, own.keys or 0, layout, arrays, is_export)
         model.configure()
     return model
+
+
+def _below(lead: str, by_path: dict[str, Any]) -> dict[str, Any]:
+    paths = (p for p in by_path if (p.startswith(lead) if lead else not p.startswith(_LATE)))
+    return {path.removeprefix(lead): by_path[path] for path in paths}
 
 
 def _first_record(line: str) -> Flat:

@@ -6,13 +6,13 @@ import numpy as np
 
 from onad_cli.alerting.relevance import Acceptance
 from onad_cli.core.errors import UsageError, suggest
-from onad_cli.core.names import find_field, fits
-from onad_cli.core.text import Text, number_text
+from onad_cli.core.keys import Key, key_field, key_fields, no_such_key
+from onad_cli.core.names import fits
 from onad_cli.engine.pipeline import Pipeline
-from onad_cli.formats.records import Flat
+from onad_cli.fields.roles import key_parts
+from onad_cli.formats.columnar import object_records
+from onad_cli.numerics.arrays import Flags
 from onad_cli.state.model import Model
-
-Key = tuple[str, ...]
 
 
 class KeyChoice:
@@ -21,12 +21,13 @@ class KeyChoice:
     def __init__(self, patterns: Mapping[str, Sequence[str]], group_by: Sequence[str]) -> None:
         if not group_by:
             raise UsageError("the model has no keys: it was made without --group-by")
-        self._patterns: dict[int, list[str]] = {}
+        self._group_by = group_by
+        self._patterns: dict[str, list[str]] = {}
         for name, values in patterns.items():
-            if (field := find_field(name, group_by)) is None:
+            if (field := key_field(name, group_by)) is None:
                 hint = suggest(name, group_by, "key fields")
                 raise UsageError(f"the key has no field '{name}' {hint}")
-            self._patterns.setdefault(list(group_by).index(field), []).extend(values)
+            self._patterns.setdefault(field, []).extend(values)
 
     @classmethod
     def parse(cls, terms: Sequence[str], group_by: Sequence[str]) -> "KeyChoice":
@@ -39,31 +40,37 @@ class KeyChoice:
         return cls(patterns, group_by)
 
     def __contains__(self, key: Sequence[str]) -> bool:
-        return all(any(fits(p, key[at]) for p in own) for at, own in self._patterns.items())
+        fields = key_fields(self._group_by, key)
+        patterns = self._patterns.items()
+        return all(any(fits(p, fields.get(name, "")) for p in own) for name, own in patterns)
 
-    def none_among(self, keys: Sequence[Sequence[str]]) -> UsageError:
+    def none_among(self, keys: Sequence[Key]) -> UsageError:
         asked = ",".join(value for own in self._patterns.values() for value in own)
-        names = dict.fromkeys(",".join(key) for key in keys)
-        return UsageError(f"the state has no key '{asked}' {suggest(asked, names, 'keys')}")
+        return UsageError(no_such_key(self._group_by, [asked], keys))
 
 
-def _key_of(record: Flat, group_by: Sequence[str]) -> Key:
-    cells = (record.get(find_field(name, list(record)) or name, "") for name in group_by)
-    texts = (Text.of([c]) if isinstance(c, str) else number_text(np.array([c])) for c in cells)
-    return tuple(text[0] for text in texts)
+def keys_in(model: Model) -> list[Key]:
+    """Until the fields are chosen, there is one for each record."""
+    if model.pipeline:
+        return model.keys()
+    parts = key_parts(object_records(model.first_records, "state"), model.config.input.group_by)
+    return list(zip(*(part.strings() for part in parts), strict=True))
 
 
 def forget(model: Model, choice: KeyChoice) -> list[Key]:
     """Drop all that is known of these keys, and return them. Their open incidents end."""
-    old, group_by = model.pipeline, model.config.input.group_by
-    keys = [_key_of(record, group_by) for record in model.first_records]
-    keys = list(map(tuple, old.keys.names.tolist())) if old else keys
+    old, keys = model.pipeline, keys_in(model)
     goes = np.array([key in choice for key in keys], np.bool_)
     if not goes.any():
         raise choice.none_among(keys)
     if old:
-        model.unsent += old.end_incidents(np.flatnonzero(goes), model.last_time)
-        model.pipeline = Pipeline.joined(model.config, [(old, np.flatnonzero(~goes))])
+
+        def stays(pipeline: Pipeline) -> Flags:
+            return np.array([key not in choice for key in pipeline.keys.all()], np.bool_)
+
+        for pipeline in model.pipelines:
+            model.end_incidents(pipeline, np.flatnonzero(~stays(pipeline)))
+        model.keep_keys(stays)
     else:
         model.first_records = [r for r, go in zip(model.first_records, goes, strict=True) if not go]
     model.accepted = [each for each in model.accepted if each.key not in choice]

@@ -1,9 +1,11 @@
 """Everything that a state file holds: settings, what was learned, and how far input was read."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from onad_cli.alerting.relevance import Acceptance
@@ -17,11 +19,15 @@ from onad_cli.config.agreement import (
 )
 from onad_cli.config.load import Request
 from onad_cli.config.settings import Config, Threshold
+from onad_cli.core.batch import Kind
 from onad_cli.core.errors import UsageError
 from onad_cli.core.incident import Event
+from onad_cli.core.keys import Key
+from onad_cli.engine.late import KINDS, as_series, for_its_key, in_force
 from onad_cli.engine.pipeline import Pipeline
 from onad_cli.files.cursor import Cursor
 from onad_cli.formats.records import Flat
+from onad_cli.numerics.arrays import Array, Flags, Ints
 from onad_cli.state.counters import Counters
 
 
@@ -47,12 +53,56 @@ class Model:
     """The ends of incidents that a command has caused, for the next run to print."""
     last_time: float = math.nan
     """That of the last record."""
+    late: dict[Kind, Pipeline] = field(default_factory=dict)
+    """For the fields that a key has no column for."""
+    late_fields: dict[str, None] = field(default_factory=dict)
     target: Request | None = None
     """What it is to be adapted to, once this run's first records have come. It is not saved."""
 
     @classmethod
     def new(cls, request: Request) -> "Model":
         return cls(request.merged(), to_remember(request))
+
+    @property
+    def pipelines(self) -> list[Pipeline]:
+        late = [self.late[kind] for kind in KINDS if kind in self.late]
+        return [self.pipeline, *late] if self.pipeline else []
+
+    @property
+    def size(self) -> int:
+        """In bytes of memory."""
+        return sum(len(each.keys) * each.key_bytes for each in self.pipelines)
+
+    def share_budget(self) -> None:
+        """Let each pipeline have the room that the others have left."""
+        limits = self.config.limits
+        room = max(limits.budget - self.size, 0)
+        for each in self.pipelines:
+            each.keys.most = max(min(limits.keys, len(each.keys) + room // each.key_bytes), 1)
+
+    def keys(self) -> list[Key]:
+        """First those of the main pipeline's slots, then those that have only late fields."""
+        late = (key[:-1] for each in self.pipelines[1:] for key in each.keys.all())
+        return list(dict.fromkeys([*(self.pipeline.keys.all() if self.pipeline else ()), *late]))
+
+    def end_incidents(self, pipeline: Pipeline, slots: Ints) -> None:
+        self.unsent += map(for_its_key, pipeline.end_incidents(slots, self.last_time))
+
+    def keep_keys(self, stays: Callable[[Pipeline], Flags]) -> None:
+        """Drop the other slots of each pipeline."""
+        assert self.pipeline
+        kept = [Pipeline.joined(p.config, [(p, np.flatnonzero(stays(p)))]) for p in self.pipelines]
+        kinds = [kind for kind in KINDS if kind in self.late]
+        self.pipeline, self.late = kept[0], dict(zip(kinds, kept[1:], strict=True))
+        self.configure()
+
+    def copy_history(self) -> list[list[Array]]:
+        """All that a frozen run moves."""
+        return [each.copy_history(len(each.keys)) for each in self.pipelines]
+
+    def restore_history(self, copies: list[list[Array]]) -> None:
+        for each, own in zip(self.pipelines, copies, strict=True):
+            each.restore_history(own)
 
     def require_trained(self) -> None:
         if not self.pipeline:
@@ -64,7 +114,12 @@ class Model:
         pipeline = self.pipeline
         uses_time = not pipeline or any(stage.uses_time for stage in pipeline.stages)
         uses_label = bool(pipeline and pipeline.uses_label)
-        fixed = [*FIELD_CHOICES, *["time", "timezone"] * uses_time, *["label"] * uses_label]
+        fixed = [
+            *FIELD_CHOICES,
+            "metric_type",
+            *["time", "timezone"] * uses_time,
+            *["label"] * uses_label,
+        ]
         if adapt:
             self.target = as_now_asked(self.request, request)
         else:
@@ -81,6 +136,8 @@ class Model:
         """Tell the pipeline of a new threshold, new limits or new acceptances."""
         if self.pipeline:
             self.pipeline.reconfigure(self.config, self.accepted)
+        for each in self.late.values():
+            each.reconfigure(in_force(each.config, self.config), as_series(self.accepted))
 
     def set_threshold(self, threshold: Threshold, tuning: dict[str, Any]) -> None:
         self.config, self.tuning = replace(self.config, threshold=threshold), tuning

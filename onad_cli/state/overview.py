@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
+from msgspec.structs import asdict
 
-from onad_cli.config.settings import Config
 from onad_cli.config.values import plain, sparse
+from onad_cli.core.keys import Key, key_fields, key_name
 from onad_cli.core.limits import WARM_UP
 from onad_cli.core.wording import iso_time
+from onad_cli.engine.late import for_its_key
 from onad_cli.engine.pipeline import Pipeline
 from onad_cli.stages.stage import Stage
 from onad_cli.state.model import Model
@@ -20,17 +23,38 @@ _LOCATIONS = ("mean", "centre", "min", "max", "low", "high", "spread")
 _NOT_COMPARED = ("count", "variance")
 
 
-def key_names(pipeline: Pipeline, most: int | None = None) -> list[tuple[str, ...]]:
-    return [tuple(parts) for parts in pipeline.keys.names[:most].tolist()]
-
-
 def summaries(pipeline: Pipeline, slot: int) -> Summaries:
     stages = ((path, owner) for path, owner in pipeline.walk() if isinstance(owner, Stage))
     return {path: found for path, stage in stages if (found := stage.summary(slot))}
 
 
-def _named(config: Config, key: tuple[str, ...]) -> dict[str, str]:
-    return dict(zip(config.input.group_by, key, strict=False))
+def _without(fields: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if name not in names}
+
+
+def _in_words(pipeline: Pipeline, slot: int) -> dict[str, str]:
+    return {name: words for each in pipeline.stages for name, words in each.describe(slot).items()}
+
+
+def _late_in_words(model: Model, keys: set[Key]) -> dict[Key, dict[str, str]]:
+    found: dict[Key, dict[str, str]] = {}
+    for each in reversed(model.pipelines[1:]):
+        for slot, (*key, field) in enumerate(each.keys.all()):
+            if tuple(key) in keys:
+                plainly = f"{each.warm_up.records[slot]:,} values, each a {each.columns[0].kind}"
+                words = next(iter(_in_words(each, slot).values()), plainly)
+                found.setdefault(tuple(key), {})[field] = words
+    return found
+
+
+def _of_key(pipeline: Pipeline, slot: int, key: Key, late: dict[str, str]) -> dict[str, Any]:
+    has_columns = slot < len(pipeline.keys)
+    return {
+        "key": key_fields(pipeline.config.input.group_by, key),
+        "warming_up": has_columns and bool(pipeline.warm_up.records[slot] < WARM_UP),
+        "in_words": (_in_words(pipeline, slot) if has_columns else {}) | late,
+        "stages": summaries(pipeline, slot) if has_columns else {},
+    }
 
 
 def overview(model: Model, slots: list[int]) -> dict[str, Any]:
@@ -45,27 +69,25 @@ def overview(model: Model, slots: list[int]) -> dict[str, Any]:
         "tuning": model.tuning,
         "counters": model.counters.by_name(),
         "cursors": {cursor.path: cursor.line - 1 for cursor in model.cursors if not cursor.skipped},
-        "keys": len(pipeline.keys) if pipeline else 0,
+        "late_fields": list(model.late_fields),
+        "keys": len(keys := model.keys()),
         "last_record": iso_time(model.last_time),
         "accepted": [
-            plain(each) | {"key": _named(config, each.key), "meaning": each.in_words()}
+            plain(each)
+            | {"key": key_fields(config.input.group_by, each.key), "meaning": each.in_words()}
             for each in model.accepted
         ],
         "open_incidents": [],
         "models": [],
     }
     if pipeline:
-        incidents = pipeline.incidents
-        open_slots = incidents.which_open(np.arange(len(pipeline.keys)))
-        result["open_incidents"] = list(map(incidents.standing, open_slots))
+        for each in model.pipelines:
+            open_slots = each.incidents.which_open(np.arange(len(each.keys)))
+            events = (for_its_key(each.incidents.standing(slot)) for slot in open_slots)
+            result["open_incidents"] += [_without(asdict(e), "event", "time") for e in events]
+        late = _late_in_words(model, {keys[slot] for slot in slots})
         result["models"] = [
-            {
-                "key": pipeline.keys.key_of(slot),
-                "warming_up": bool(pipeline.warm_up.records[slot] < WARM_UP),
-                "in_words": {n: w for s in pipeline.stages for n, w in s.describe(slot).items()},
-                "stages": summaries(pipeline, slot),
-            }
-            for slot in slots
+            _of_key(pipeline, slot, keys[slot], late.get(keys[slot], {})) for slot in slots
         ]
     return result
 
@@ -75,19 +97,20 @@ def differences(before: Model, after: Model) -> dict[str, Any]:
     old, new = overview(before, []), overview(after, [])
     settings = ("features", "group_by", "transformers", "detector", "threshold")
     old_slots, new_slots = (
-        {name: slot for slot, name in enumerate(key_names(m.pipeline))} if m.pipeline else {}
+        {key: slot for slot, key in enumerate(m.pipeline.keys.all())} if m.pipeline else {}
         for m in (before, after)
     )
     changes: list[dict[str, Any]] = []
+    name = partial(key_name, after.config.input.group_by)
     for key in (key for key in new_slots if key in old_slots):
         assert before.pipeline and after.pipeline
         pair = summaries(before.pipeline, old_slots[key]), summaries(after.pipeline, new_slots[key])
-        changes += ({"key": ",".join(key)} | change for change in _changes(*pair))
+        changes += ({"key": name(key)} | change for change in _changes(*pair))
     return {
         "settings": {n: {"before": old[n], "after": new[n]} for n in settings if old[n] != new[n]},
         "records": {"before": old["counters"]["records"], "after": new["counters"]["records"]},
-        "keys_added": [",".join(key) for key in new_slots if key not in old_slots],
-        "keys_removed": [",".join(key) for key in old_slots if key not in new_slots],
+        "keys_added": [name(key) for key in new_slots if key not in old_slots],
+        "keys_removed": [name(key) for key in old_slots if key not in new_slots],
         "changes": sorted(changes, key=lambda change: -abs(change["moved"])),
     }
 

@@ -16,15 +16,22 @@ from onad_cli.core.errors import BusyError, OnadError, UsageError
 from onad_cli.files.atomic import replace_file, sibling
 from onad_cli.files.journal import Journal
 from onad_cli.state import document
+from onad_cli.state.background import BackgroundSave
 from onad_cli.state.model import Model
+from onad_cli.state.pieces import Skeleton
 
 _POLL_SECONDS = 0.05
+
+
+def read_skeleton(path: str | Path) -> Skeleton:
+    with Path(path).open("rb", buffering=1 << 20) as file:
+        return Skeleton.read(file)
 
 
 def read_model(path: str | Path, allow_export: bool = False) -> Model:
     """Without the lock: a save replaces the file in one step, so a reader sees a whole one."""
     try:
-        text = Path(path).read_bytes()
+        text = read_skeleton(path)
     except FileNotFoundError:
         raise OnadError(f"no state file {path}: `onad fit` or `onad run` makes one") from None
     return document.load(text, str(path), allow_export)
@@ -39,6 +46,7 @@ class Store:
         self.checksum = ""
         """The checksum of the state on disk."""
         self._wait = wait
+        self._background: BackgroundSave | None = None
         self._lock_path = sibling(self.path, ".lock")
 
     def __enter__(self) -> Self:
@@ -88,15 +96,16 @@ class Store:
             return "another run"
 
     def __exit__(self, *exception: object) -> None:
+        self._cancel()
         self._lock_path.unlink(missing_ok=True)
         os.close(self._lock)
 
     def load(self) -> Model | None:
         """None if there is no state yet. An empty file, as from `mktemp`, counts as none."""
-        text = self.path.read_bytes() if self.path.exists() else b""
-        if not text:
+        if not (self.path.exists() and self.path.stat().st_size):
             return None
-        self.checksum, model = document.checksum_of(text), document.load(text, self.name)
+        text = read_skeleton(self.path)
+        self.checksum, model = text.digest, document.load(text, self.name)
         # Format 1 gave cursors no time. That of the file is one which no pure migration can know.
         saved_at = self.path.stat().st_mtime_ns
         model.cursors = [
@@ -110,10 +119,33 @@ class Store:
             raise UsageError(f"{self.name} already exists: use --force to replace it")
 
     def save(self, model: Model) -> None:
-        text = document.dumps(model)
-        if (checksum := document.checksum_of(text)) != self.checksum:
-            replace_file(self.path, text)
+        self._cancel()
+        pieces = list(document.saved(model))
+        if (checksum := document.checksum_of(pieces[-1])) != self.checksum:
+            replace_file(self.path, pieces)
             self.checksum = checksum
+
+    def begin_save(self, model: Model) -> None:
+        """Save it as it is now, in the background. `finish_save` must be called from then on."""
+        try:
+            self._background = self._background or BackgroundSave(model, self.path)
+        except OSError:
+            self.save(model)
+
+    def finish_save(self, model: Model) -> bool:
+        """Whether the state on disk has just been replaced."""
+        if not self._background or (checksum := self._background.outcome()) is None:
+            return False
+        self._background, self.checksum = None, checksum
+        if not checksum:
+            # What went wrong there will be named here.
+            self.save(model)
+        return True
+
+    def _cancel(self) -> None:
+        if self._background:
+            self._background.cancel()
+            self._background = None
 
 
 def read_only_model(state: str | None, request: Request) -> Model:

@@ -29,6 +29,7 @@ from onad_cli.formats.spans import Spans, line_spans
 from onad_cli.numerics.arrays import Flags, Ints
 
 ARROW_BYTES = 200_000
+NOT_JSON = "not valid JSON"
 _SAMPLE_LINES = 64
 _OPEN, _CLOSE = b"{}"
 _RECORD_START = re.compile(rb'\s*(\{\s*["}]|\[\s*([-\d"\[{]|true|false|null|NaN).*\]\s*$)')
@@ -55,7 +56,7 @@ def parse_line(line: bytes) -> Any:
         except RecursionError:
             return TOO_DEEP
         except ValueError:
-            return f"not valid JSON ({error.msg} at column {error.colno})"
+            return f"{NOT_JSON} ({error.msg} at column {error.colno})"
     return value if isinstance(value, dict | list) else "not a JSON object or array"
 
 

@@ -45,6 +45,8 @@ _SHIPPED: dict[str, Document] = {
 def from_format_1(old: Document) -> Document:
     new = copy.deepcopy(old)
     new["request"] = _request(new.pop("given"), new["config"]["input"])
+    # Limits that nobody asked for follow today's defaults.
+    new["config"]["limits"] = new["request"]["config"].get("limits", {})
     new["cursors"] = [_cursor(cursor) for cursor in new.get("cursors", ())]
     new["first_records"] = [json.dumps(r) for r in new.get("first_records", ())]
     if arrays := new.get("arrays"):
@@ -62,7 +64,9 @@ def _bring_arrays_forward(arrays: Document) -> None:
 
     arrays["explanation/bands"] = fresh("errors")
     arrays["incidents/cooldown"] = arrays["incidents"] | fresh("clock")
-    arrays["incidents"] = fresh("id start why surprise severity anomalies opened latest_start")
+    arrays["incidents"] = fresh("id start why surprise deviation severity anomalies opened")
+    arrays["incidents"] |= fresh("latest_start last_anomaly")
+    arrays["keys"] |= fresh("longest_gap")
     arrays["muting"] = fresh("is_disturbed")
     for path in list(arrays):
         name = path.rpartition("/")[2]
