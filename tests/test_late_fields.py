@@ -44,8 +44,9 @@ def entities(first):
 
 @pytest.mark.parametrize("first", ["door", "freezer"])
 def test_what_a_field_is_depends_on_the_key(first):
-    records = entities(first)
-    out = scored(new_model(group_by=["entity"]), records)
+    records, notices = sorted(entities(first), key=lambda r: r["entity"] != first), []
+    out = scored(new_model(group_by=["entity"]), records, notices=notices)
+    assert all("'unavailable'" in notice for notice in notices)
     (alert,) = (record for record in out if record["onad_alert"])
     assert alert["onad_why"][0]["expected"] == pytest.approx(-18, abs=0.5)
     assert all(record["onad_score"] is not None for record in out[-2:])

@@ -39,13 +39,16 @@ class LateCells(NamedTuple):
     stop: Ints
     is_guest: Flags
     """The row's key has no columns at all."""
+    stands_in: Flags
+    """Its late cells take the place of the model's features, which are then not missed."""
     fields: Text
     numbers: Floats
     texts: Text
     """Where the number is NaN."""
 
     def take(self, rows: Selection) -> "LateCells":
-        return LateCells(self.first[rows], self.stop[rows], self.is_guest[rows], *self[3:])
+        flags = self.is_guest[rows], self.stands_in[rows]
+        return LateCells(self.first[rows], self.stop[rows], *flags, *self[4:])
 
 
 @dataclass(slots=True)

@@ -70,7 +70,7 @@ def for_its_key(event: Event) -> Event:
 def cells_of(batch: Batch, kind: Kind) -> tuple[Ints, Batch]:
     """A row for each late cell of this kind, and the row of the batch that it came from."""
     assert batch.late
-    first, stop, _, fields, numbers, texts = batch.late
+    first, stop, _, _, fields, numbers, texts = batch.late
     rows = np.arange(len(batch)).repeat(stop - first)
     places = np.arange(len(rows)) + (stop - (stop - first).cumsum())[rows]
     is_own = np.isnan(numbers[places]) == (kind == "category")

@@ -77,7 +77,7 @@ class FieldWatch:
         for text in batch.texts.values():
             is_blank &= text.start == text.end
         if batch.late:
-            is_blank &= ~batch.late.is_guest | (batch.late.first == batch.late.stop)
+            is_blank &= ~batch.late.stands_in
         rows = np.arange(len(batch))
         streak = rows - np.maximum.accumulate(np.where(is_blank, -1 - model.featureless, rows))
         model.featureless = int(streak[-1])

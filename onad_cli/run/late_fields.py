@@ -123,7 +123,9 @@ class LateFields:
             texts = pairs_of(own, len(records)).values.take(rows * len(has_text) + place)
         stop = is_cell.sum(axis=1).cumsum()
         values = np.where(is_text[rows, columns], np.nan, numbers[rows, columns])
-        spans = (np.append(0, stop)[:-1], stop, is_guest)
+        is_feature = np.array([chosen[name] is not None for name in names], np.bool_)
+        stands_in = (is_cell & (is_feature | is_guest[:, None])).any(axis=1)
+        spans = (np.append(0, stop)[:-1], stop, is_guest, stands_in)
         return LateCells(*spans, Text.of(names).take(columns), values, texts)
 
     def _admitted(self, names: list[str], is_cell: Flags) -> Flags:
