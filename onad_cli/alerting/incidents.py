@@ -110,7 +110,7 @@ class Incidents(Keyed):
         m = self.model
         m.anomalies[slot] += 1
         deviation, anomalies = abs(deviation_of(why[0]) or 0.0), m.anomalies[slot]
-        last = Alert(m.surprise[slot], m.deviation[slot], m.severity[slot])
+        last = Alert(m.surprise.item(slot), m.deviation.item(slot), m.severity.item(slot))
         now = Alert(surprise, deviation, severity_of(surprise, anomalies, why[0]))
         is_news = is_new or is_worse(now, anomalies, last)
         # Nothing turns critical in silence.

@@ -47,8 +47,8 @@ class LateCells(NamedTuple):
     """Where the number is NaN."""
 
     def take(self, rows: Selection) -> "LateCells":
-        flags = self.is_guest[rows], self.stands_in[rows]
-        return LateCells(self.first[rows], self.stop[rows], *flags, *self[4:])
+        by_row = self.first[rows], self.stop[rows], self.is_guest[rows], self.stands_in[rows]
+        return LateCells(*by_row, self.fields, self.numbers, self.texts)
 
 
 @dataclass(slots=True)
