@@ -5,7 +5,7 @@ import os
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -23,7 +23,6 @@ from onad_cli.run.in_memory import blocks_of
 from onad_cli.run.loop import Loop
 from onad_cli.run.training import fit_model
 from onad_cli.state import key_choice
-from onad_cli.state.counters import Counters
 from onad_cli.state.model import Model
 from onad_cli.state.store import Store, edited_model, read_model
 
@@ -86,9 +85,9 @@ class Scorer:
         if frozen and model.target:
             raise UsageError("the model adapts in its first call, which cannot be frozen")
         if frozen and not self._frozen:
-            # It shares what was learned, and keeps counts of its own.
-            view = replace(model, counters=Counters(), other_fields=list(model.other_fields))
-            self._frozen = Loop(view, _warn, [self._scored], frozen=True, wanted=self._wanted)
+            self._frozen = Loop(
+                model.view(), _warn, [self._scored], frozen=True, wanted=self._wanted
+            )
         if model.pipeline and frozen and self._live_history is None:
             self._live_history = model.copy_history()
         elif model.pipeline and not frozen and self._live_history is not None:

@@ -63,7 +63,7 @@ class Incidents(Keyed):
     ) -> None:
         """Add the alerts, marks and events of these rows. One that is muted counts as calm."""
         turns = self._cooldown.follow(batch, results.anomaly[rows] & batch.learn, threshold)
-        if not len(places := np.flatnonzero(turns.ends | turns.belongs)):
+        if not len(places := (turns.ends | turns.belongs).nonzero()[0]):
             return
         m, storm = self.model, None
         if self._sharing and turns.belongs.any():

@@ -24,6 +24,7 @@ from onad_cli.formats.records import Reject
 from onad_cli.numerics import lanes
 from onad_cli.numerics.arrays import Ints
 from onad_cli.state import document
+from onad_cli.state.last_time import LastTime
 from onad_cli.state.model import Model
 from onad_cli.state.store import read_model
 
@@ -130,7 +131,9 @@ class Backfill:
         model, parts = self._model, [read_model(each.model) for each in done]
         model.keep_keys(lambda each: ~np.isin(self._owners(each), self._touched))
         for theirs in parts:
-            model.last_time = float(np.fmax(model.last_time, theirs.last_time))
+            model.last_time = LastTime(
+                float(np.fmax(model.last_time.read(), theirs.last_time.read()))
+            )
             model.other_fields = list(dict.fromkeys(model.other_fields + theirs.other_fields))
             model.late_fields |= theirs.late_fields
         model.late_fields = dict.fromkeys(list(model.late_fields)[:LATE_FIELDS])

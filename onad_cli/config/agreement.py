@@ -16,10 +16,20 @@ from onad_cli.config.values import plain
 from onad_cli.core.errors import UsageError, listing
 from onad_cli.formats.registry import INPUT_FORMATS
 
-FIELD_CHOICES = ("group_by", "features", "ignore", "categories", "text")
+_FIELD_CHOICES = ("group_by", "features", "ignore", "categories", "text")
 MODEL_SECTIONS = ("transformers", "detector", "drift")
 # How one file happens to be saved says nothing about the next.
 _FOR_ONE_RUN = ("format", "delimiter", "header", "decimal", "encoding", "strict", "rejects", "mute")
+
+
+def shaping_keys(uses_time: bool, uses_label: bool) -> list[str]:
+    """The keys of `input` that a model cannot change without `--adapt`."""
+    return [
+        *_FIELD_CHOICES,
+        "metric_type",
+        *["time", "timezone"] * uses_time,
+        *["label"] * uses_label,
+    ]
 
 
 def to_remember(request: Request) -> Request:

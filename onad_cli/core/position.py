@@ -1,6 +1,6 @@
 """How far an input has been read."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 FINGERPRINT_BYTES = 2048
 
@@ -21,10 +21,8 @@ class Position:
     def after(self, data: bytes, size: int, line: int) -> "Position":
         """The position once `data[:size]` is passed, which is the start of `line`."""
         last = data[max(size - FINGERPRINT_BYTES, 0) : size]
-        return replace(
-            self,
-            offset=self.offset + size,
-            line=line,
-            head=self.head + data[: min(size, FINGERPRINT_BYTES - len(self.head))],
-            tail=(self.tail + last)[-FINGERPRINT_BYTES:],
+        head = self.head + data[: min(size, FINGERPRINT_BYTES - len(self.head))]
+        tail = (self.tail + last)[-FINGERPRINT_BYTES:]
+        return Position(
+            self.source, self.offset + size, line, head, tail, self.columns, self.format
         )

@@ -64,5 +64,4 @@ class Results:
 
     @classmethod
     def unscored(cls, rows: int) -> "Results":
-        flags = (np.zeros(rows, np.bool_) for _ in range(3))
-        return cls(np.full(rows, np.nan), np.full(rows, np.nan), *flags)  # type: ignore[arg-type]
+        return cls(*np.full((2, rows), np.nan), *np.zeros((3, rows), np.bool_))

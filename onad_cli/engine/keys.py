@@ -23,6 +23,7 @@ class Keys(Keyed):
         self.owner, self._fields = owner, fields
         self.grouped = bool(fields)
         self.most = 1
+        self.key_bytes = 0
         self._registers = np.zeros(1, REGISTERS)
 
     def __len__(self) -> int:
@@ -59,7 +60,7 @@ class Keys(Keyed):
 
     def _room_for(self, keys: int) -> int:
         """Slots that are not used take no memory, and a large model is slow to copy."""
-        is_large = keys * self.owner.bytes_per_key() > _LARGE_MODEL_BYTES
+        is_large = keys * self.key_bytes > _LARGE_MODEL_BYTES
         return max(self.most, keys) if is_large and self.grouped else keys
 
     def open(self, used: int, may_grow: bool = False) -> None:

@@ -1,39 +1,37 @@
 """Stages in a row: a batch in, results out. It knows no file, flag or terminal."""
 
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import compress
 
 import numpy as np
 
 from onad_cli.alerting.explanation import Explainer
 from onad_cli.alerting.incidents import Incidents, TimesOf
-from onad_cli.alerting.relevance import Acceptance, Relevance
+from onad_cli.alerting.relevance import Acceptance
 from onad_cli.alerting.storm import BY_KEY, BY_METRIC
 from onad_cli.config.settings import Config
 from onad_cli.core.batch import UNWATCHED, Batch, numeric
 from onad_cli.core.errors import UsageError, suggest
-from onad_cli.core.incident import Event, Reason, RowEvent
+from onad_cli.core.incident import RowEvent
 from onad_cli.core.keys import FIELD_PART
 from onad_cli.core.limits import WARM_UP
 from onad_cli.core.names import matching
 from onad_cli.core.results import BAND_PARTS, Results
 from onad_cli.core.wanted import SCORES, Wanted
 from onad_cli.engine.idle import IDLE
+from onad_cli.engine.judge import Judge
 from onad_cli.engine.key_table import UNKNOWN
 from onad_cli.engine.keys import Keys
-from onad_cli.engine.meters import Meters, matters, name_means
+from onad_cli.engine.meters import Meters
 from onad_cli.engine.muting import Muting
 from onad_cli.engine.threads import KeyThreads
 from onad_cli.engine.warm_up import WarmUp
-from onad_cli.numerics.arrays import Flags, Floats, Ints
+from onad_cli.numerics.arrays import Flags, Ints
 from onad_cli.numerics.counting import count_up
 from onad_cli.numerics.keyed import Keyed
 from onad_cli.stages.chain import Chain
 from onad_cli.stages.columns import context_of, input_columns
-from onad_cli.stages.detector import learnable
 from onad_cli.stages.stage import FROZEN, LIVE, Mode, Stage, TrainingSet
 from onad_cli.stages.transformer import Transformer
 
@@ -60,7 +58,7 @@ class Pipeline(Keyed):
         self.keys = self.adopt("keys", Keys(self, config.input.group_by))
         self.warm_up = self.adopt("warm_up", WarmUp(self.columns, self.lookahead is not None))
         self.parts |= self.chain.parts
-        self._explainer = self.adopt("explanation", Explainer(self.columns, self.chain))
+        explainer = self.adopt("explanation", Explainer(self.columns, self.chain))
         are_series = bool(config.input.metric_type)
         is_late = FIELD_PART in config.input.group_by
         sharing = BY_KEY if is_late else BY_METRIC if are_series else None
@@ -73,9 +71,10 @@ class Pipeline(Keyed):
             from onad_cli.alerting.drift import DriftWatch
 
             self._drift = self.adopt("drift", DriftWatch(config.drift, self.columns))
+        self._judge = Judge(self.chain, explainer, self.keys, self._drift)
         widest = max(len(numeric(stage.inputs)) for stage in self.stages)
         self.batch_rows = max(WARM_UP, _BATCH_CELLS // max(widest, 4))
-        self.key_bytes = self.bytes_per_key()
+        self.key_bytes = self.keys.key_bytes = self.bytes_per_key()
         self.reconfigure(config)
         self.keys.open(0 if self.keys.grouped else 1)
         self.keys.index()
@@ -105,7 +104,7 @@ class Pipeline(Keyed):
             way = "use smaller stages, or raise limits.memory"
             raise UsageError(f"one model needs {needed:,} MB, over the limit of {limit}: {way}")
         self.config, self.threshold, self.keys.most = config, threshold, most
-        self._relevance = Relevance(threshold, settings.features, accepted)
+        self._judge.configure(config, accepted)
 
     def process(
         self,
@@ -121,7 +120,7 @@ class Pipeline(Keyed):
         if wanted.band:
             results.band = np.full((*batch.values.shape, len(BAND_PARTS)), np.nan)
             results.band_fields = self.numbers
-        results.unknown_keys = frozen * int(_watched(batch).sum())
+        results.unknown_keys = int(_watched(batch).sum()) if frozen else 0
         on_reuse = partial(self._end_incidents, results, times_of, False)
         for segment, rows in self._in_slots(batch, not frozen, on_reuse):
             results.unknown_keys -= frozen * len(rows)
@@ -134,6 +133,9 @@ class Pipeline(Keyed):
         self, batch: Batch, admit: bool, on_reuse: Callable[[Ints, Ints], None] | None = None
     ) -> Iterator[tuple[Batch, Ints]]:
         """Runs of the rows whose keys have a slot, each with its places in the batch."""
+        if not self.keys.grouped and batch.meters is None and len(batch):
+            yield batch, np.arange(len(batch))
+            return
         is_watched = _watched(batch)
         for offset, segment in self.keys.segments(batch, admit, on_reuse, is_watched):
             stays = (segment.slot != UNKNOWN) & is_watched[offset : offset + len(segment)]
@@ -144,7 +146,10 @@ class Pipeline(Keyed):
     def _process(
         self, batch: Batch, rows: Ints, mode: Mode, results: Results, times_of: TimesOf
     ) -> None:
-        score, keys = partial(self._score, mode, results), 1 if mode.naming else len(self.keys)
+        score, keys = (
+            partial(self._judge.score, mode, results),
+            1 if mode.naming else len(self.keys),
+        )
         resets = mode.detectors_learn and self._drift and self._drift.resets
         while len(rows):
             if mode.detectors_learn:
@@ -181,10 +186,6 @@ class Pipeline(Keyed):
             pairs = zip(rows[at].tolist(), events, strict=True)
             results.events += (RowEvent(row, event, is_own) for row, event in pairs)
 
-    def end_incidents(self, slots: Ints, time: float) -> list[Event]:
-        slots = slots[self.incidents.which_open(slots)]
-        return self.incidents.end(slots, np.full(len(slots), time))
-
     @classmethod
     def joined(cls, config: Config, sources: Sequence[tuple["Pipeline", Ints]]) -> "Pipeline":
         """One with the given slots of others."""
@@ -207,60 +208,8 @@ class Pipeline(Keyed):
             slots = complete[first : first + step]
             held = [self.warm_up.release(slots)]
             training = TrainingSet(held.__iter__, slots, replace(_TRAINING, warming=True))
-            self._train(training, np.full(slots.max() + 1, WARM_UP // 3))
+            self._judge.train(training, np.full(slots.max() + 1, WARM_UP // 3))
         return age >= WARM_UP
-
-    def _train(self, training: TrainingSet, unsettled: Ints) -> None:
-        """The detector scores each row before it learns it, and those scores calibrate it."""
-        self.chain.train(training)
-        self.chain.rewind(training.slots)
-        seen = np.zeros_like(unsettled)
-        for batch in training.batches():
-            settled = count_up(seen, batch.slot, batch.learn) >= unsettled[batch.slot]
-            mode = replace(training.mode, settled=settled)
-            calibrated = self.chain.detect(batch, mode)
-            nothing = np.zeros(len(batch), np.bool_)
-            recent = self._explainer.compare(batch, learn := learnable(batch, mode), mode)
-            self._explainer.reasons(batch, calibrated.detection, recent, nothing, learn)
-        self.chain.finish(training)
-
-    def _score(self, mode: Mode, results: Results, batch: Batch, rows: Ints) -> None:
-        calibrated = self.chain.detect(batch, mode)
-        score, cut = calibrated.detection.score, self.threshold.cut
-        anomaly = calibrated.p < self.threshold.rate if cut is None else score > cut
-        recent = self._explainer.compare(batch, learn := learnable(batch, mode), mode)
-        reasons = self._explainer.reasons(batch, calibrated.detection, recent, anomaly, learn)
-        if results.band is not None:
-            how = (recent, ~anomaly, self.threshold.rate)
-            results.band[rows] = self._explainer.band(batch, calibrated.detection, *how)
-        if reasons:
-            flagged = np.flatnonzero(anomaly)
-            relevant = self._relevant(batch.take(flagged), calibrated.p[flagged], reasons)
-            anomaly[flagged] = relevant
-            results.why.update(
-                compress(zip(rows[flagged].tolist(), reasons, strict=True), relevant)
-            )
-        places = slice(None) if len(rows) == len(results.score) else rows
-        results.score[places], results.p[places], results.anomaly[places] = (
-            score,
-            calibrated.p,
-            anomaly,
-        )
-        if self._drift:
-            results.drift[rows] = self._drift.changes(batch, calibrated.p)
-        if mode.naming:
-            results.features.append((rows, calibrated.detection.batch))
-
-    def _relevant(self, flagged: Batch, p: Floats, reasons: list[list[Reason]]) -> list[bool]:
-        if not (self._relevance.is_active or self._meters):
-            return [True] * len(reasons)
-        keys = list(map(tuple, self.keys.names[flagged.slot].tolist()))
-        relevant = list(map(self._relevance.counts, keys, (-np.log(p)).tolist(), reasons))
-        if flagged.meters is None:
-            return relevant
-        name_means(flagged.meters, reasons)
-        found = map(matters, map("".join, keys), flagged.meters["kind"].tolist(), reasons)
-        return list(map(operator.and_, relevant, found))
 
     def admit(self, batch: Batch) -> None:
         """Give its keys their slots, and count their records, ahead of `fit`."""
@@ -280,7 +229,7 @@ class Pipeline(Keyed):
 
         slots, records = np.arange(len(self.keys)), self.warm_up.records
         training = TrainingSet(in_slots, slots, replace(_TRAINING, fitting=True))
-        self._train(training, np.minimum(records // 3, _MOST_UNSETTLED))
+        self._judge.train(training, np.minimum(records // 3, _MOST_UNSETTLED))
         # What the model is run on next need not follow on from the training data.
         for _, owner in self.chain.walk():
             owner.clear(slots, only_history=True)

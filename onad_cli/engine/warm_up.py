@@ -39,7 +39,7 @@ class WarmUp(Keyed):
     def admit(self, batch: Batch) -> Ints:
         """Count the rows to learn, and hold the early ones. Returns how many came before each."""
         age = count_up(self.records, batch.slot, batch.learn)
-        if len(early := np.flatnonzero((age < WARM_UP) & batch.learn)):
+        if len(early := ((age < WARM_UP) & batch.learn).nonzero()[0]):
             place, held = (batch.slot[early], age[early]), self._held.arrays
             for name in self._matrices:
                 held[name][place] = getattr(batch, name)[early]

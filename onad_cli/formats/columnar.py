@@ -9,9 +9,10 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from onad_cli.core.text import Text, number_text
+from onad_cli.formats.numbers import NUMBER
 from onad_cli.formats.object_columns import ObjectColumns, scalar_text
 from onad_cli.formats.records import Cells, Flat, Records
-from onad_cli.numerics.arrays import Array, Floats
+from onad_cli.numerics.arrays import Array, Bytes, Floats
 
 
 class Columns(Protocol):
@@ -63,6 +64,14 @@ class ObjectRecords(ColumnRecords):
     has_fixed_fields = False
 
     source_objects: Sequence[Any] = ()
+
+    def numbers(self, names: list[str]) -> tuple[Floats, Bytes]:
+        """One call for all fields, since a live pipe pays for each."""
+        columns = self.columns
+        is_whole = isinstance(columns, ObjectColumns) and len(self) == columns.count
+        if is_whole and (values := columns.plain_numbers(names)) is not None:  # type: ignore[attr-defined]
+            return values, np.full(values.shape, NUMBER, np.uint8)
+        return super().numbers(names)
 
     def objects(self) -> Sequence[Any]:
         return self.source_objects[self.rows]

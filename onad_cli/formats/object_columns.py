@@ -1,6 +1,7 @@
 """Parsed JSON values as flat columns: `{"a": {"b": [7]}}` has the field `a.b.0`."""
 
 import contextlib
+import functools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import compress, repeat
@@ -14,7 +15,7 @@ from onad_cli.core.errors import UsageError
 from onad_cli.core.limits import COLUMNS, NESTING, PATH_CHARACTERS
 from onad_cli.core.text import Text
 from onad_cli.formats.records import Cells
-from onad_cli.numerics.arrays import Ints
+from onad_cli.numerics.arrays import Floats, Ints
 
 # The types that a field takes: float, bool, str, None while unknown, a dict of shapes for an
 # object, a list of one shape for an array, or MIXED.
@@ -22,6 +23,7 @@ Shape = Any
 MIXED = "mixed"
 EXACT_INTEGERS = 2**53
 _NOTHING = type(None)
+_NUMBERS = frozenset((float, int))
 _SCALARS = frozenset((float, int, bool, str, _NOTHING))
 
 
@@ -51,6 +53,12 @@ def _why_oversized(record: Any) -> str | None:
             if type(member) in (dict, list)
         )
     return None
+
+
+@functools.cache
+def _scalar_shape(types: frozenset[type]) -> Shape:
+    kinds = {float if kind is int else kind for kind in types} - {_NOTHING}
+    return MIXED if len(kinds) > 1 else next(iter(kinds), None)
 
 
 def merge_shapes(first: Shape, second: Shape) -> Shape:
@@ -95,8 +103,7 @@ class ObjectColumns:
         if types <= _SCALARS:
             if name is not None:
                 self._store(name, rows, values, types)
-            kinds = {float if kind is int else kind for kind in types} - {_NOTHING}
-            return MIXED if len(kinds) > 1 else next(iter(kinds), None)
+            return _scalar_shape(frozenset(types))
         shape = None
         for kind in (dict, list, None):
             if kind is None and types - {dict, list, _NOTHING}:
@@ -163,6 +170,17 @@ class ObjectColumns:
             spread[row] = value
         return spread
 
+    def plain_numbers(self, names: list[str]) -> Floats | None:
+        """A matrix, if each record has a finite number in each of these fields."""
+        columns = [self._columns.get(name) for name in names]
+        if not all(c and len(c[0]) == self.count and c[2] <= _NUMBERS for c in columns):
+            return None
+        try:
+            matrix = np.array([c[1] for c in columns if c], float).reshape(len(names), self.count)
+        except OverflowError:
+            return None
+        return np.add(matrix.T, 0.0, order="C") if np.isfinite(matrix).all() else None
+
     def cells(self, name: str) -> Cells:
         if name not in self._columns:
             return Cells()
@@ -220,6 +238,8 @@ def _members(
     """For each key or index of these objects or arrays: the rows that have it, and its values."""
     is_list = isinstance(values[0], list)
     keys = list(range(len(values[0])) if is_list else values[0])
+    if len(values) == 1:
+        return ((key, rows, (values[0][key],)) for key in keys)
     if is_even:
         try:
             columns = [list(map(itemgetter(key), values)) for key in keys]

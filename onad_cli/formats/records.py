@@ -171,7 +171,7 @@ def line_records(
     causes: dict[int, str],
 ) -> dict[str, Any]:
     """The arguments of `Records` of one line each. `causes` are those of the bad lines."""
-    (start, end, stop), rows = bounds, np.flatnonzero(keep)
+    (start, end, stop), rows = bounds, keep.nonzero()[0]
     bad = [
         Reject(origin.line + r, why, data[start[r] : stop[r]]) for r, why in sorted(causes.items())
     ]

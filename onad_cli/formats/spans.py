@@ -44,7 +44,7 @@ class Spans:
 def line_spans(data: bytes, newline: int = 10) -> tuple[Ints, Ints, Ints]:
     """For each line: its start, the end of its content, and the end of its line end."""
     view = as_bytes(data)
-    end = np.flatnonzero(view == newline)
+    end = (view == newline).nonzero()[0]
     stop = end + 1
     if data and data[-1] != newline:
         end, stop = np.append(end, len(data)), np.append(stop, len(data))

@@ -62,8 +62,8 @@ def _scalers(model: Model) -> Iterator[tuple[str, dict[str, float]]]:
 def _last_time(model: Model, state: Path | None) -> float:
     """That of the save, if the last record has none, or one that has not come yet."""
     saved_at = state.stat().st_mtime if state and state.exists() else time.time()
-    if not model.counters.records or model.last_time <= time.time() + _CLOCK_SKEW_SECONDS:
-        return model.last_time
+    if not model.counters.records or model.last_time.read() <= time.time() + _CLOCK_SKEW_SECONDS:
+        return model.last_time.read()
     return saved_at
 
 

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 from msgspec.structs import replace
 
-from onad_cli.config.agreement import FIELD_CHOICES, MODEL_SECTIONS, to_remember
+from onad_cli.config.agreement import MODEL_SECTIONS, shaping_keys, to_remember
 from onad_cli.config.load import Request
 from onad_cli.config.settings import Config, Input
 from onad_cli.config.values import plain
@@ -69,7 +69,7 @@ def adapt(model: Model, first: Records | None, notify: Notify) -> None:
 
 def _is_current(model: Model, old: Pipeline, target: Request) -> bool:
     """Whether nothing has changed: neither the request, nor what `auto` makes of it."""
-    shaping = [*FIELD_CHOICES, "metric_type", "time", "timezone", *["label"] * old.uses_label]
+    shaping = shaping_keys(True, old.uses_label)
     was, now = (plain(request.merged()) for request in (model.request, target))
     if any(was["input"][name] != now["input"][name] for name in shaping) or any(
         was[name] != now[name] for name in MODEL_SECTIONS

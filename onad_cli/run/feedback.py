@@ -22,7 +22,6 @@ from onad_cli.formats.records import Records
 from onad_cli.formats.writer import reasons_in
 from onad_cli.run.events import Block, Collector, End
 from onad_cli.run.loop import Loop
-from onad_cli.state.counters import Counters
 from onad_cli.state.model import Model
 
 _EVENT_FIELDS = {"event", "incident", "severity"}
@@ -122,9 +121,7 @@ def _typed(reason: Reason, pipeline: Pipeline, late: Collection[str]) -> Reason:
 
 def _scored_afresh(model: Model, records: Records) -> list[Found]:
     """As a frozen run would, with nothing accepted yet."""
-    view = dataclasses.replace(
-        model, counters=Counters(), other_fields=list(model.other_fields), accepted=[]
-    )
+    view = dataclasses.replace(model.view(), accepted=[])
     history, scored, found, first = model.copy_history(), Collector(), list[Found](), 0
     try:
         view.configure()

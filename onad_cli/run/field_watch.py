@@ -33,6 +33,8 @@ class FieldWatch:
         self._named = 0
         self.is_first_run = is_new
         """Then a feature that never comes is an error."""
+        self.is_training = False
+        """Then any ambiguous value is an error, and any label that cannot be read."""
         self._frozen = frozen
         self._records = 0 if is_new or frozen else WARM_UP
         self._never_seen: set[str] | None = None
@@ -45,7 +47,9 @@ class FieldWatch:
 
     def check(self, records: Records, decoded: Decoded) -> None:
         for problem in decoded.problems:
-            if problem.is_ambiguous and self._records + problem.row < WARM_UP:
+            is_early = self.is_training or self._records + problem.row < WARM_UP
+            is_label = self.is_training and problem.field == self._model.config.input.label
+            if (problem.is_ambiguous and is_early) or is_label:
                 raise UsageError(str(problem))
             self._model.counters.unreadable_values += problem.count
             self.say_once(f"value {problem.field}", f"{problem}; such values count as missing")

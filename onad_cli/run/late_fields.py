@@ -1,5 +1,6 @@
 """Which cells of a block are late fields, and which keys have only such fields."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -33,6 +34,7 @@ class LateFields:
     ) -> None:
         self._model, self._main, self._frozen, self._say_once = model, main, frozen, say_once
         self._asked, self._others = model.request.merged(), set(model.other_fields)
+        self._is_wanted = functools.lru_cache(LATE_FIELDS)(self._may_be_late)
         self._spare: dict[Kind, Pipeline | None] = {}
         declared = (*self._asked.input.categories, *self._asked.input.text)
         self._guessed = [
@@ -54,7 +56,7 @@ class LateFields:
             self._spare[kind] = late_pipeline(self._model.config, self._asked, kind)
         return self._model.late.get(kind) or self._spare[kind]
 
-    def _is_wanted(self, name: str) -> bool:
+    def _may_be_late(self, name: str) -> bool:
         settings = self._model.config.input
         is_ignored = any(matching(pattern, [name]) for pattern in settings.ignore)
         return not (name in self._others or name.isdigit() or is_bookkeeping(name) or is_ignored)
@@ -62,6 +64,8 @@ class LateFields:
     def separate(self, records: Records, decoded: Decoded) -> None:
         """Give the batch its late cells. What is taken here is no longer `unused`, or a problem."""
         batch, names = decoded.batch, list(filter(self._is_wanted, decoded.unused))
+        if not (names or self._main.keys.grouped):
+            return
         numeric = {n: parse_numbers(batch.texts[n])[1] == NUMBER for n in self._guessed}
         chosen: Chosen = dict.fromkeys(names) | {n: r for n, r in numeric.items() if r.any()}
         is_guest = self._guests(batch, numeric)

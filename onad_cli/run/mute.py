@@ -39,7 +39,3 @@ def read_mute(settings: Input) -> Windows:
         return Windows.read(settings.mute or "", settings, mutes=True)
     except OSError as error:
         raise UsageError(f"cannot read {settings.mute}: {error.strerror}") from None
-
-
-def mute_of(settings: Input, notify: Notify) -> Mute | None:
-    return Mute(settings, notify) if settings.mute else None

@@ -11,14 +11,12 @@ from onad_cli.core.errors import Notify
 from onad_cli.core.keys import key_name
 from onad_cli.core.results import Results
 from onad_cli.core.wanted import Wanted
-from onad_cli.fields.decoder import Decoded, Decoder
+from onad_cli.fields.decoder import Decoded
 from onad_cli.fields.roles import times_at
 from onad_cli.formats.records import Records
 from onad_cli.run.events import Scored
-from onad_cli.run.field_watch import FieldWatch
-from onad_cli.run.late_fields import LateFields
+from onad_cli.run.intake import Intake
 from onad_cli.run.lookahead import Lookahead, Pair, split_pair
-from onad_cli.run.mute import mute_of
 from onad_cli.state.model import Model
 
 _MOST_DRIFTS_NAMED = 10
@@ -31,23 +29,12 @@ class BlockScorer:
         assert model.pipeline
         self._model, self._pipeline, self._notify = model, model.pipeline, notify
         self._frozen, self._wanted = frozen, wanted
-        self.watch = FieldWatch(model, notify, is_new, frozen)
+        labels, late = model.pipeline.uses_label, not wanted.features
+        self._intake = Intake(model, notify, is_new=is_new, frozen=frozen, labels=labels, late=late)
+        self.watch, self.decode = self._intake.watch, self._intake.decode
         self._lookahead = Lookahead(model.pipeline.lookahead)
-        self._mute = mute_of(model.config.input, notify)
-        self._late = None if wanted.features else LateFields.of(model, frozen, self.watch.say_once)
-        self._has_times = needs_times(model)
-        self._decoder = Decoder(
-            model.config.input,
-            model.pipeline.columns,
-            model.other_fields,
-            self._has_times,
-            model.pipeline.uses_label,
-        )
         self._refused = 0
         self._drifts_to_name = _MOST_DRIFTS_NAMED
-
-    def decode(self, records: Records) -> Decoded:
-        return self._decoder.decode(records)
 
     def score(self, records: Records, decoded: Decoded | None = None) -> Iterator[Scored]:
         """Results in input order. Only a stage that fills from later records delays any."""
@@ -59,13 +46,7 @@ class BlockScorer:
             pass
 
     def _checked(self, records: Records, decoded: Decoded | None = None) -> Batch:
-        decoded = decoded or self.decode(records)
-        if self._late and len(records):
-            self._late.separate(records, decoded)
-        self.watch.check(records, decoded)
-        if self._mute:
-            self._mute.apply(decoded.batch)
-        return decoded.batch
+        return self._intake.batch_of(records, decoded or self.decode(records))
 
     def finish(self, is_whole: bool) -> Iterator[Scored]:
         yield from self._process(self._lookahead.flush())
@@ -78,14 +59,15 @@ class BlockScorer:
     def _process(self, ready: Iterator[Pair]) -> Iterator[Scored]:
         for records, batch in _at_most(self._pipeline.batch_rows, ready):
             times_of: TimesOf = batch.time.take
-            if records is not None and not self._has_times:
+            if records is not None and not self._intake.has_times:
                 times_of = partial(times_at, records, self._model.config.input)
             if self._model.late:
                 self._model.share_budget()
             results = self._pipeline.process(batch, self._frozen, self._wanted, times_of)
-            if self._late:
-                self._late.score(batch, times_of, results)
-            self._note_last_time(times_of, len(batch))
+            if self._intake.late:
+                self._intake.late.score(batch, times_of, results)
+            if len(batch) and self._model.config.input.time:
+                self._model.last_time.note(times_of, len(batch))
             self._count(batch, results)
             if records is not None:
                 self._model.counters.records += len(records)
@@ -93,20 +75,11 @@ class BlockScorer:
                     self._report_drift(records, batch, results)
                 yield Scored(records, results)
 
-    def _note_last_time(self, times_of: TimesOf, count: int) -> None:
-        if not (count and self._model.config.input.time):
-            return
-        for first in (count - 1, 0):
-            times = times_of(np.arange(first, count))
-            if len(times := times[np.isfinite(times)]):
-                self._model.last_time = float(times[-1])
-                return
-
     def _count(self, batch: Batch, results: Results) -> None:
         counters, all_keys = self._model.counters, [each.keys for each in self._model.pipelines]
         values = batch.values[~batch.late.is_guest] if batch.late else batch.values
         counters.missing_values += int(np.count_nonzero(np.isnan(values)))
-        if self._mute:
+        if self._model.config.input.mute:
             counters.muted_records += len(batch) - int(batch.learn.sum())
         if results.why:
             counters.anomalies += int((results.anomaly & batch.learn).sum())
@@ -132,12 +105,6 @@ class BlockScorer:
             whose = f" for {key}" if key else ""
             self._notify(f"{records.where(row)}: drift detected{whose}")
             self._drifts_to_name -= 1
-
-
-def needs_times(model: Model) -> bool:
-    """Under `auto`, a late number may need them though no column does."""
-    is_auto = model.request.merged().detector.name == "auto"
-    return bool(model.config.input.mute or is_auto or any(p.uses_time for p in model.pipelines))
 
 
 def _at_most(rows: int, pairs: Iterator[Pair]) -> Iterator[Pair]:

@@ -7,20 +7,15 @@ import numpy as np
 
 from onad_cli.core.batch import Batch
 from onad_cli.core.errors import Notify, UsageError
-from onad_cli.core.names import find_field
 from onad_cli.core.results import Results
 from onad_cli.engine.pipeline import Pipeline
 from onad_cli.fields.census import Census
-from onad_cli.fields.decoder import Decoder
 from onad_cli.fields.roles import require_label
 from onad_cli.files.spool import Spool
 from onad_cli.formats.records import Records
-from onad_cli.run.field_watch import FieldWatch
-from onad_cli.run.late_fields import LateFields
+from onad_cli.run.intake import Intake
 from onad_cli.run.lookahead import Lookahead
-from onad_cli.run.mute import mute_of
 from onad_cli.run.resolver import build_pipeline
-from onad_cli.run.scorer import needs_times
 from onad_cli.state.model import Model
 
 Progress = Callable[[int, int, int], None]
@@ -73,22 +68,11 @@ def fit_model(
 
 
 def _decode(model: Model, pipeline: Pipeline, raw: Spool, notify: Notify) -> Iterator[Batch]:
-    settings = model.config.input
-    mute = mute_of(settings, notify)
-    decoder = Decoder(settings, pipeline.columns, model.other_fields, needs_times(model), True)
-    watch, lookahead = FieldWatch(model, notify, True, False), Lookahead(pipeline.lookahead)
-    late = LateFields.of(model, False, watch.say_once)
+    intake = Intake(model, notify, is_new=True, frozen=False, labels=True, late=True)
+    intake.watch.is_training = True
+    late, lookahead = intake.late, Lookahead(pipeline.lookahead)
     for records in raw:
-        decoded = decoder.decode(records)
-        if late:
-            late.separate(records, decoded)
-        for problem in decoded.problems:
-            if problem.is_ambiguous or find_field(problem.field, [settings.label or ""]):
-                raise UsageError(str(problem))
-        watch.check(records, decoded)
-        if mute:
-            mute.apply(decoded.batch)
-        pipeline.admit(batch := decoded.batch)
+        pipeline.admit(batch := intake.batch_of(records, intake.decode(records)))
         if late and batch.late:
             # Late fields are learned as they come.
             late.score(
@@ -96,7 +80,7 @@ def _decode(model: Model, pipeline: Pipeline, raw: Spool, notify: Notify) -> Ite
                 batch.time.take,
                 Results.unscored(len(batch)),
             )
-        model.counters.missing_values += int(np.isnan(decoded.batch.values).sum())
-        yield from (batch for _, batch in lookahead.push(None, decoded.batch))
-    yield from (batch for _, batch in lookahead.flush())
-    watch.finish()
+        model.counters.missing_values += int(np.isnan(batch.values).sum())
+        yield from (ready for _, ready in lookahead.push(None, batch))
+    yield from (ready for _, ready in lookahead.flush())
+    intake.watch.finish()

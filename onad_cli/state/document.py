@@ -27,6 +27,7 @@ from onad_cli.files.cursor import Cursor
 from onad_cli.formats.records import Flat
 from onad_cli.state.arrays import array_lines, layout_of, restore
 from onad_cli.state.counters import Counters
+from onad_cli.state.last_time import LastTime
 from onad_cli.state.migrations import FORMAT, migrated
 from onad_cli.state.model import Model
 from onad_cli.state.pieces import CHECKSUM, Row, Skeleton, with_checksum
@@ -89,7 +90,7 @@ def _content(model: Model) -> dict[str, Any]:
         "cursors": plain(model.cursors),
         "other_fields": model.other_fields,
         "first_records": [json.dumps(record) for record in model.first_records],
-        "last_time": None if math.isnan(model.last_time) else model.last_time,
+        "last_time": None if math.isnan(last_time := model.last_time.read()) else last_time,
         "accepted": plain(model.accepted),
         "unsent": [msgspec.json.encode(event).decode() for event in model.unsent],
     }
@@ -191,7 +192,7 @@ def _restore(document: _Document, is_export: bool) -> Model:
         tuning={name: _typed(value) for name, value in document.tuning.items()},
         accepted=list(document.accepted),
         unsent=[msgspec.json.decode(event, type=Event) for event in document.unsent],
-        last_time=document.last_time,
+        last_time=LastTime(document.last_time),
     )
     if document.keys is not None:
         model.pipeline, model.late_fields = (

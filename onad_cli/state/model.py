@@ -1,6 +1,6 @@
 """Everything that a state file holds: settings, what was learned, and how far input was read."""
 
-import math
+import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from onad_cli.alerting.relevance import Acceptance
 from onad_cli.config.agreement import (
-    FIELD_CHOICES,
     as_now_asked,
     reconcile,
     require_agreement,
     require_free_label,
+    shaping_keys,
     to_remember,
 )
 from onad_cli.config.load import Request
@@ -29,6 +29,7 @@ from onad_cli.files.cursor import Cursor
 from onad_cli.formats.records import Flat
 from onad_cli.numerics.arrays import Array, Flags, Ints
 from onad_cli.state.counters import Counters
+from onad_cli.state.last_time import LastTime
 
 
 @dataclass
@@ -51,8 +52,7 @@ class Model:
     accepted: list[Acceptance] = field(default_factory=list)
     unsent: list[Event] = field(default_factory=list)
     """The ends of incidents that a command has caused, for the next run to print."""
-    last_time: float = math.nan
-    """That of the last record."""
+    last_time: LastTime = field(default_factory=LastTime)
     late: dict[Kind, Pipeline] = field(default_factory=dict)
     """For the fields that a key has no column for."""
     late_fields: dict[str, None] = field(default_factory=dict)
@@ -62,6 +62,12 @@ class Model:
     @classmethod
     def new(cls, request: Request) -> "Model":
         return cls(request.merged(), to_remember(request))
+
+    def view(self) -> "Model":
+        """For frozen calls. It shares what was learned, and keeps counts of its own."""
+        return dataclasses.replace(
+            self, counters=Counters(), other_fields=list(self.other_fields), last_time=LastTime()
+        )
 
     @property
     def pipelines(self) -> list[Pipeline]:
@@ -86,7 +92,9 @@ class Model:
         return list(dict.fromkeys([*(self.pipeline.keys.all() if self.pipeline else ()), *late]))
 
     def end_incidents(self, pipeline: Pipeline, slots: Ints) -> None:
-        self.unsent += map(for_its_key, pipeline.end_incidents(slots, self.last_time))
+        slots = slots[pipeline.incidents.which_open(slots)]
+        ends = pipeline.incidents.end(slots, np.full(len(slots), self.last_time.read()))
+        self.unsent += map(for_its_key, ends)
 
     def keep_keys(self, stays: Callable[[Pipeline], Flags]) -> None:
         """Drop the other slots of each pipeline."""
@@ -113,13 +121,7 @@ class Model:
         """Take over what may change between runs. Raises UsageError if the rest disagrees."""
         pipeline = self.pipeline
         uses_time = not pipeline or any(stage.uses_time for stage in pipeline.stages)
-        uses_label = bool(pipeline and pipeline.uses_label)
-        fixed = [
-            *FIELD_CHOICES,
-            "metric_type",
-            *["time", "timezone"] * uses_time,
-            *["label"] * uses_label,
-        ]
+        fixed = shaping_keys(uses_time, bool(pipeline and pipeline.uses_label))
         if adapt:
             self.target = as_now_asked(self.request, request)
         else:

@@ -71,7 +71,7 @@ def overview(model: Model, slots: list[int]) -> dict[str, Any]:
         "cursors": {cursor.path: cursor.line - 1 for cursor in model.cursors if not cursor.skipped},
         "late_fields": list(model.late_fields),
         "keys": len(keys := model.keys()),
-        "last_record": iso_time(model.last_time),
+        "last_record": iso_time(model.last_time.read()),
         "accepted": [
             plain(each)
             | {"key": key_fields(config.input.group_by, each.key), "meaning": each.in_words()}

@@ -113,7 +113,7 @@ class JsonParser(Parser):
         if columns is None:
             causes.clear()
             lines = data.split(self.newline)[: len(start)]
-            for row in np.flatnonzero(~keep).tolist():
+            for row in (~keep).nonzero()[0].tolist():
                 last[row] = start[row] + len(lines[row].rstrip()) - 1
             columns = self._by_orjson(lines, keep, causes)
         fields = line_records(data, origin, (start, last, stop), keep, causes)
@@ -128,14 +128,14 @@ class JsonParser(Parser):
             except orjson.JSONDecodeError:
                 keep[len(objects)] = False
                 objects.append(None)
-        for row in np.flatnonzero(~keep).tolist():
+        for row in (~keep).nonzero()[0].tolist():
             if type(objects[row]) not in (dict, list):
                 objects[row] = parse_line(lines[row])
             keep[row] = type(objects[row]) in (dict, list)
             if isinstance(objects[row], str):
                 causes[row] = objects[row]
         while True:
-            rows = np.flatnonzero(keep)
+            rows = keep.nonzero()[0]
             try:
                 kept = objects if len(rows) == len(objects) else [objects[r] for r in rows.tolist()]
                 columns = ObjectColumns(kept)
@@ -165,7 +165,7 @@ class JsonParser(Parser):
         regular: bytes | bytearray = data
         if not keep.all():
             regular = bytearray(data)
-            for row in np.flatnonzero(~keep).tolist():
+            for row in (~keep).nonzero()[0].tolist():
                 cause = parse_line(data[start[row] : end[row]])
                 if isinstance(cause, dict | list):
                     return None

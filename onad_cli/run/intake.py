@@ -1,0 +1,34 @@
+"""From records to a batch that is fit to score: decoded, checked, and muted where asked."""
+
+from onad_cli.core.batch import Batch
+from onad_cli.core.errors import Notify
+from onad_cli.fields.decoder import Decoded, Decoder
+from onad_cli.formats.records import Records
+from onad_cli.run.field_watch import FieldWatch
+from onad_cli.run.late_fields import LateFields
+from onad_cli.run.mute import Mute
+from onad_cli.state.model import Model
+
+
+class Intake:
+    def __init__(
+        self, model: Model, notify: Notify, *, is_new: bool, frozen: bool, labels: bool, late: bool
+    ) -> None:
+        assert model.pipeline
+        settings = model.config.input
+        self.watch = FieldWatch(model, notify, is_new, frozen)
+        self.late = LateFields.of(model, frozen, self.watch.say_once) if late else None
+        self._mute = Mute(settings, notify) if settings.mute else None
+        # Under `auto`, a late number may need times though no column does.
+        is_auto = model.request.merged().detector.name == "auto"
+        self.has_times = bool(settings.mute or is_auto or any(p.uses_time for p in model.pipelines))
+        columns = model.pipeline.columns
+        self.decode = Decoder(settings, columns, model.other_fields, self.has_times, labels).decode
+
+    def batch_of(self, records: Records, decoded: Decoded) -> Batch:
+        if self.late and len(records):
+            self.late.separate(records, decoded)
+        self.watch.check(records, decoded)
+        if self._mute:
+            self._mute.apply(decoded.batch)
+        return decoded.batch
