@@ -1,8 +1,4 @@
-# Web requests: unusual methods, paths, statuses, clients and sizes.
+# Web requests, raw or as JSON or CSV: new paths and methods, storms of one status, and odd sizes.
 input:
   categories: ["*status*"]  # a code, not a quantity
-transformers:
-  - log
-detector:
-  ensemble:
-    members: [rarity, gaussian]
+detector: auto

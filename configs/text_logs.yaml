@@ -1,7 +1,5 @@
-# Plain log lines with words that the log does not usually have.
+# Plain lines, each a record: new kinds of message, and floods of known ones.
+# With no config, a log's time, level and stack traces are read too.
 input:
   format: lines
-transformers:
-  - tokenize: {mask_digits: true, mask_ids: true}
-detector:
-  rarity: {capacity: 8192}
+detector: auto

@@ -14,6 +14,8 @@ from onad_cli.config.load import Request, parse_config, plain_config
 from onad_cli.core.errors import UsageError
 from onad_cli.core.incident import Mark
 from onad_cli.core.results import BAND_PARTS, Reason, Results
+from onad_cli.core.templates import TEMPLATE, TEMPLATE_ID
+from onad_cli.core.text import Text
 from onad_cli.core.wanted import Wanted
 from onad_cli.formats.events import event_lines
 from onad_cli.numerics.arrays import Array, Flags, Floats
@@ -43,6 +45,9 @@ class Scores:
     """With `band=True`: for each numeric feature, its `expected`, `low` and `high`."""
     incident: list[str | None]
     severity: list[str | None]
+    template_id: list[str | None]
+    template: list[str | None]
+    """With `template=True`; else empty."""
     events: list[dict[str, Any]]
     """Those of `--only incidents`."""
 
@@ -66,9 +71,10 @@ class Scorer:
         config: ConfigSource = None,
         *,
         band: bool = False,
+        template: bool = False,
         **inputs: Any,
     ) -> None:
-        self._wanted = Wanted(band=band, events=True)
+        self._wanted = Wanted(band=band, template=template, events=True)
         self._request = _request(config, inputs)
         self._use(Model.new(self._request))
 
@@ -102,18 +108,19 @@ class Scorer:
         config: ConfigSource = None,
         *,
         band: bool = False,
+        template: bool = False,
         adapt: bool = False,
         **inputs: Any,
     ) -> Self:
         """From a state file. `config` and keywords must agree with it, unless it is to `adapt`."""
         model = read_model(os.fspath(path))
         model.agree(_request(config, inputs), adapt)
-        return cls._of(model, band)
+        return cls._of(model, band=band, template=template)
 
     @classmethod
-    def _of(cls, model: Model, band: bool) -> Self:
+    def _of(cls, model: Model, **extras: bool) -> Self:
         scorer = cls(
-            plain_config(model.target.merged() if model.target else model.config), band=band
+            plain_config(model.target.merged() if model.target else model.config), **extras
         )
         scorer._use(model)
         return scorer
@@ -123,7 +130,7 @@ class Scorer:
     def editing(cls, path: str | os.PathLike[str], wait: float = 0.0) -> Iterator[Self]:
         """Load a state, and save it at the end of the block. It is locked all the while."""
         with edited_model(os.fspath(path), wait) as model:
-            scorer = cls._of(model, band=False)
+            scorer = cls._of(model)
             yield scorer
             scorer._loop(frozen=False)
 
@@ -203,6 +210,11 @@ class Scorer:
         names = ("score", "p", "anomaly", "alert", "drift")
         columns: dict[str, Any] = {n: np.concatenate([getattr(p, n) for p in parts]) for n in names}
         columns.update(marks)
+        for name, own in (("template_id", TEMPLATE_ID), ("template", TEMPLATE)):
+            texts = (
+                r.derived.get(own, Text.empty(len(r))) for r, _ in blocks if self._wanted.template
+            )
+            columns[name] = [cell or None for text in texts for cell in text.strings()]
         return Scores(**columns, why=why, band=_bands(parts), events=events)
 
 

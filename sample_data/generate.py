@@ -168,6 +168,41 @@ def text_logs(rng):
         yield f"{moment(seconds[at])} {planted.get(at, line)}"
 
 
+def access_log(rng):
+    """Five hours of a web shop. Requests fail at 02:30, and none comes from 03:40 to 03:48."""
+    paths = ["/", "/search?q={}", "/products/{}", "/cart", "/api/orders/{}"]
+    agents = ["Firefox/148.0", "Chrome/146.0", "ShopApp/4.2"]
+    for minute in (*range(220), *range(228, 300)):
+        for second in np.sort(rng.integers(60, size=rng.poisson(16))):
+            status = rng.choice([200, 304, 404], p=[0.88, 0.09, 0.03])
+            status = 500 if 150 <= minute < 154 and rng.random() < 0.5 else status
+            path = rng.choice(paths, p=[0.2, 0.2, 0.4, 0.1, 0.1]).format(rng.integers(1, 9999))
+            time = f"02/Mar/2026:{minute // 60:02}:{minute % 60:02}:{second:02} +0000"
+            yield (
+                f'198.51.100.{rng.integers(1, 255)} - - [{time}] "GET {path} HTTP/1.1" {status} '
+                f'{rng.integers(2000, 6000)} "-" "{rng.choice(agents)}" '
+                f"{rng.uniform(0.02, 0.09):.3f}"
+            )
+
+
+def auth_log(rng):
+    """Five hours of logins. Someone guesses passwords at 03:00, and memory runs out at 04:10."""
+    usual = [
+        "sshd[{0}]: Accepted publickey for {1} from 192.0.2.{2} port {0} ssh2",
+        "sshd[{0}]: pam_unix(sshd:session): session closed for user {1}",
+        "CRON[{0}]: pam_unix(cron:session): session opened for user {1}(uid={2}) by (uid=0)",
+        "sshd[{0}]: Failed password for {1} from 192.0.2.{2} port {0} ssh2",
+    ]
+    for minute in range(300):
+        kinds = rng.choice(usual, rng.poisson(5), p=[0.35, 0.35, 0.25, 0.05]).tolist()
+        kinds += usual[-1:] * 120 * (minute == 180)
+        kinds += ["kernel: Out of memory: Killed process {0} (indexer)"] * (minute == 250)
+        for kind, second in zip(kinds, np.sort(rng.integers(60, size=len(kinds))), strict=True):
+            user, numbers = rng.choice(["deploy", "backup", "root"]), rng.integers(10, 250, 2)
+            time = f"2026-03-02T{minute // 60:02}:{minute % 60:02}:{second:02}+00:00"
+            yield f"{time} web-1 {kind.format(200 * numbers[0], user, numbers[1])}"
+
+
 def robot(rng):
     """A three-joint arm at about 50 Hz. It hits something twice."""
     count = 2000
@@ -227,6 +262,8 @@ FILES = {
     "engines_train.csv": lambda rng: engines(rng, 500, 0),
     "engines_validation.csv": lambda rng: engines(rng, 400, 20),
     "scrapes.prom": scrapes,
+    "access.log": access_log,
+    "auth.log": auth_log,
 }
 
 

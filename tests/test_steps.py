@@ -1,5 +1,7 @@
 """The loop's contract with steps, shown with two small ones."""
 
+from dataclasses import replace
+
 from harness import GAUSSIAN, blocks_of, new_model
 
 from onad_cli.formats.columnar import object_records
@@ -25,7 +27,7 @@ class CountBetweenTicks(Step):
 
 class Twice(Step):
     def feed(self, records):
-        return records, records
+        return replace(records, rejects=[]), records
 
 
 def test_steps_give_other_records_on_ticks_and_at_the_end_and_those_are_scored():

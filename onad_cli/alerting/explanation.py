@@ -26,6 +26,7 @@ from onad_cli.stages.stage import Mode, Rows
 
 _SMALLEST_SHARE = 0.1
 _MOST_VOTES = 100
+_LONGEST_VALUE = 200
 
 
 class Majority(NamedTuple):
@@ -70,6 +71,9 @@ class Explainer(Keyed):
         self._numbers = np.flatnonzero([column.kind == "number" for column in columns])
         self._number_at = {column.name: at for at, column in enumerate(numeric(columns))}
         self._categories = [column.name for column in columns if column.kind == "category"]
+        # No template is the expected one.
+        if (message := chain.detector.context.message) in self._categories:
+            self._categories.remove(message)
         self._baseline: Baseline | None = None
         if len(self._numbers) and not chain.is_traceable:
             self._fence = self.adopt("fence", Fence(len(self._numbers)))
@@ -105,7 +109,12 @@ class Explainer(Keyed):
                 expected = np.where(np.isfinite(expected), expected, recent.expected[rows])
             blame = np.minimum(blame, 1e300)
             portions = shares(np.where(blame.any(axis=1, keepdims=True), blame, oddness + 1e-9))
-        return self._worded(batch.take(rows), portions, expected, usual)
+        reasons = self._worded(batch.take(rows), portions, expected, usual)
+        for row, own in zip(rows.tolist(), reasons, strict=True):
+            details = detection.details(row) if detection.details else {}
+            for reason in (each for each in own if each["field"] in details):
+                reason["detail"] = details[reason["field"]]
+        return reasons
 
     def band(
         self, batch: Batch, detection: Detection, recent: Out | None, calm: Flags, rate: float
@@ -123,8 +132,16 @@ class Explainer(Keyed):
         usual = {}
         for column, name in enumerate(self._categories):
             text, usual[name] = batch.texts[name], np.empty((count, WORD_BYTES), np.uint8)
-            spans = (text.data, text.start, text.end)
-            _vote(self.model, column, batch.slot, spans, text.hashes(), learn, flagged, usual[name])
+            _vote(
+                self.model,
+                column,
+                batch.slot,
+                text.spans,
+                text.hashes(),
+                learn,
+                flagged,
+                usual[name],
+            )
         return usual
 
     def _worded(
@@ -145,7 +162,7 @@ class Explainer(Keyed):
                     value = _json_number(batch.values.item(row, at))
                     normal = _rounded(expected.item(row, at), value)
                 else:
-                    value = batch.texts[name][row][:200] or None
+                    value = batch.texts[name][row][:_LONGEST_VALUE] or None
                     normal = (word_text(usual[name][row]) or None) if name in usual else None
                 reason = {"field": name, "value": value, "expected": normal, "share": share}
                 result[-1].append(reason)

@@ -164,11 +164,12 @@ class _Reason(msgspec.Struct):
     value: Any
     expected: Any
     share: float
+    detail: str | msgspec.UnsetType = msgspec.UNSET
 
 
 def _reasons(text: str) -> list[Reason]:
     """A state may have been edited."""
     try:
-        return list(map(msgspec.structs.asdict, msgspec.json.decode(text, type=list[_Reason])))
+        return list(msgspec.to_builtins(msgspec.json.decode(text, type=list[_Reason])))
     except msgspec.DecodeError:
         return []

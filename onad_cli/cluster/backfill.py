@@ -27,6 +27,7 @@ from onad_cli.state import document
 from onad_cli.state.last_time import LastTime
 from onad_cli.state.model import Model
 from onad_cli.state.store import read_model
+from onad_cli.steps.templates.known import KnownTemplates
 
 _PARTS_PER_THREAD = 2
 _CONNECT_SECONDS = 15
@@ -84,6 +85,10 @@ class Backfill:
             split_file, [(os.path.abspath(n), n, *shared) for n in files]
         )
 
+    @property
+    def is_converted(self) -> bool:
+        return any(split.is_converted for split in self._splits)
+
     def rejects(self) -> Iterator[tuple[str, list[Reject]]]:
         for name, split in zip(self._files, self._splits, strict=True):
             with split.bad.open("rb") if split.bad else contextlib.nullcontext() as file:
@@ -136,6 +141,11 @@ class Backfill:
             )
             model.other_fields = list(dict.fromkeys(model.other_fields + theirs.other_fields))
             model.late_fields |= theirs.late_fields
+        if learned := [each.templates for each in parts if each.templates]:
+            before = (
+                KnownTemplates(learned[0].field) if model.templates is None else model.templates
+            )
+            model.templates = before.joined(learned)
         model.late_fields = dict.fromkeys(list(model.late_fields)[:LATE_FIELDS])
         model.pipeline = _joined([each.pipeline for each in (model, *parts) if each.pipeline])
         for kind in KINDS:

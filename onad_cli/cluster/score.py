@@ -76,7 +76,7 @@ def score_part(part: Part, job: Job) -> Done:
         )
     model.counters = Counters()
     folder, format = Path(tempfile.mkdtemp(dir=job.work)), part.pieces[0].format
-    keeps_format = format.writer and job.output.only != INCIDENTS
+    keeps_format = job.output.only != INCIDENTS
     options = dataclasses.replace(job.output, format=format if keeps_format else None)
     with (folder / "output").open("wb") as file:
         sink = _PackingSink(file.fileno(), str(part.output))

@@ -1,4 +1,4 @@
-"""The first step of a backfill: dealing one file's records into pieces, each in its own format."""
+"""The first step of a backfill: dealing one file's records into pieces."""
 
 import pickle
 import tempfile
@@ -11,11 +11,13 @@ from msgspec.structs import replace
 
 from onad_cli.config.settings import Input
 from onad_cli.core.position import Position
+from onad_cli.core.text import Text
 from onad_cli.fields.roles import keys_of
 from onad_cli.files.source import Source
 from onad_cli.formats.dialect import Dialect
 from onad_cli.formats.records import Records
-from onad_cli.formats.registry import Format
+from onad_cli.formats.registry import JSONL, Format
+from onad_cli.formats.rows import join_cells
 from onad_cli.numerics.arrays import Ints
 from onad_cli.run.reader import Opened, Prepare, Reader
 
@@ -36,6 +38,8 @@ class Piece:
 class Split:
     pieces: dict[int, list[Piece]] = field(default_factory=dict)
     """By part."""
+    is_converted: bool = False
+    """Whether they are JSON Lines, though the file is not."""
     end: Position | None = None
     bad: Path | None = None
     """Where the blocks' rejects are pickled, if there are any."""
@@ -50,18 +54,29 @@ class _Dealer:
     def __init__(self, folder: Path, name: str) -> None:
         self.result, self._folder, self._name = Split(), folder, name
         self._tables: dict[Path, Any] = {}
+        self._converted: tuple[Records | None, Text] = None, Text.empty(0)
 
     def deal(self, part: int, records: Records, rows: Ints) -> None:
         pieces = self.result.pieces.setdefault(part, [])
         dialect = getattr(records, "dialect", None)
+        # A line of the other formats may mean little without those above it.
+        format = records.format if records.format.writer else JSONL
         if not pieces or pieces[-1].dialect is not dialect:
             pieces.append(
-                Piece(self._folder / f"{part}.{len(pieces)}", self._name, records.format, dialect)
+                Piece(self._folder / f"{part}.{len(pieces)}", self._name, format, dialect)
             )
+            self.result.is_converted |= format is not records.format
         if not records.spans:
             self._write_table(pieces[-1].path, records.table.take(rows))  # type: ignore[attr-defined]
             return
-        lines = records.spans.whole().take(rows).packed()
+        if format is records.format:
+            lines = records.spans.whole().take(rows).packed()
+        else:
+            if self._converted[0] is not records:
+                self._converted = records, records.as_json()
+            bare, nothing = np.zeros(len(rows), np.bool_), Text.empty(len(rows))
+            cells = [(b"", self._converted[1].take(rows), bare), (b"\n", nothing, bare)]
+            lines = join_cells(cells, len(rows))
         with pieces[-1].path.open("ab") as file:
             file.write(lines.data.data)
 
@@ -104,4 +119,4 @@ def read_piece(piece: Piece, settings: Input, prepare: Prepare | None = None) ->
     source = Source(str(piece.path))
     source.name = f"{piece.source} (in a part)"
     opened = Opened(source, dialect=piece.dialect)
-    return Reader([opened], replace(settings, format=piece.format.name), prepare)
+    return Reader([opened], replace(settings, format=piece.format.name, pattern=None), prepare)

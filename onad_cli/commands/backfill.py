@@ -17,14 +17,17 @@ from onad_cli.commands.options import (
 )
 from onad_cli.commands.terminal import Terminal
 from onad_cli.core.errors import UsageError
+from onad_cli.core.templates import TEMPLATE_ID
 from onad_cli.files.compression import SUFFIXES
-from onad_cli.formats.registry import INPUT_FORMATS, JSONL
+from onad_cli.formats.registry import JSONL
 from onad_cli.run.events import records_in
 from onad_cli.run.inputs import Inputs
 from onad_cli.run.output import INCIDENTS, OutputOptions
 from onad_cli.run.resolver import Resolver
+from onad_cli.run.stepping import stepped
 from onad_cli.state.model import Model
 from onad_cli.state.store import open_model
+from onad_cli.steps.templates.known import KnownTemplates
 
 _CLUSTER = "Cluster"
 
@@ -91,7 +94,7 @@ def backfill(
             inputs.bad.report(name, rejects[:1] if inputs.settings.strict else rejects)
             if inputs.settings.strict:
                 return inputs.bad.status
-        extension = _extension(files[0], model.config.input.format, how.only)
+        extension = _extension(files[0], job.is_converted or how.only == INCIDENTS)
         for notice in job.score(lambda number: folder / f"part-{number:05d}{extension}"):
             terminal.say(notice)
         if store:
@@ -108,18 +111,22 @@ def _resolve(model: Model, inputs: Inputs, terminal: Terminal, frozen: bool) -> 
     inputs.check_files()
     if not model.pipeline:
         resolver = Resolver(model, terminal.say)
-        if not resolver.survey(records_in(inputs.events())):
+        if not resolver.survey(stepped(model, records_in(inputs.events()), terminal.say)):
             return False
         resolver.resolve()
+        if model.templates and not model.counters.records:
+            # The workers will read these records again.
+            model.templates = KnownTemplates(model.templates.field)
+    if TEMPLATE_ID in model.config.input.group_by:
+        raise UsageError("records cannot be split by their templates: use `onad run`")
     if model.pipeline and model.pipeline.lookahead:
         raise model.pipeline.lookahead.error("backward and linear cannot be split: use `onad run`")
     return True
 
 
-def _extension(name: str, input_format: str | None, only: str | None) -> str:
+def _extension(name: str, is_json: bool) -> str:
     """That of the input, with its compression. Scored lines and events are JSON."""
     path = Path(name)
     packing = path.suffix if path.suffix in SUFFIXES else ""
     own = Path(path.stem).suffix if packing else path.suffix
-    is_rewritten = input_format and INPUT_FORMATS[input_format].shapes_fields
-    return (f".{JSONL.name}" if is_rewritten or only == INCIDENTS else own) + packing
+    return (f".{JSONL.name}" if is_json else own) + packing

@@ -15,7 +15,7 @@ from onad_cli.formats.registry import INPUT_FORMATS, OUTPUT_FORMATS, Format
 
 OUTPUT, _FIELDS, _READING = "Output", "Fields", "Reading"
 _FILTERS = ("anomalies", "alerts", "incidents")
-_EXTRAS = ("band", "incident")
+_EXTRAS = ("band", "incident", "template")
 _NAME_LISTS = ("features", "ignore", "group_by", "categories")
 
 
@@ -98,6 +98,9 @@ class InputFlags:
     categories: Annotated[list[str] | None, _names("Fields to read as categories.")] = None
     group_by: Annotated[list[str] | None, _names("Keep a model for each value of these.")] = None
     time: Annotated[str | None, option("The time field.", _FIELDS, metavar="FIELD")] = None
+    message: Annotated[
+        str | None, option("The text field to learn templates of.", _FIELDS, metavar="FIELD")
+    ] = None
     label: Annotated[str | None, option("The label field.", _FIELDS, metavar="FIELD")] = None
     positive: Annotated[
         str | None,
@@ -105,6 +108,9 @@ class InputFlags:
     ] = None
     format: Annotated[
         str | None, option(f"{_either(INPUT_FORMATS)}. Default: detected.", _READING)
+    ] = None
+    pattern: Annotated[
+        str | None, option("Read lines; named groups are the fields.", _READING, metavar="REGEX")
     ] = None
     delimiter: Annotated[str | None, option("The CSV separator, or `tab`.", _READING)] = None
     header: Annotated[

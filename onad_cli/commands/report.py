@@ -35,8 +35,10 @@ def report(
     Example: onad run metrics.csv | onad report -o page.html
     """
     settings = flags.request(config).merged().input
-    if settings.format and INPUT_FORMATS[settings.format].shapes_fields:
-        settings = replace(settings, format=None)  # once scored, such records are JSON
+    if settings.pattern or (settings.format and INPUT_FORMATS[settings.format].shapes_fields):
+        settings = replace(
+            settings, format=None, pattern=None
+        )  # once scored, such records are JSON
     with Terminal(quiet) as terminal:
         inputs = Inputs(files, settings, terminal)
         inputs.refuse_as_output(output)

@@ -16,7 +16,7 @@ from onad_cli.config.values import plain
 from onad_cli.core.errors import UsageError, listing
 from onad_cli.formats.registry import INPUT_FORMATS
 
-_FIELD_CHOICES = ("group_by", "features", "ignore", "categories", "text")
+_FIELD_CHOICES = ("group_by", "features", "ignore", "categories", "text", "message")
 MODEL_SECTIONS = ("transformers", "detector", "drift")
 # How one file happens to be saved says nothing about the next.
 _FOR_ONE_RUN = ("format", "delimiter", "header", "decimal", "encoding", "strict", "rejects", "mute")

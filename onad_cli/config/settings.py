@@ -9,7 +9,7 @@ from msgspec import field
 from onad_cli.config.registry import DetectorChoice, TransformerChoice
 from onad_cli.config.values import Deviation, Names, Options, Size, Span, Zone, doc
 from onad_cli.core.memory import usable_memory
-from onad_cli.formats.registry import INPUT_FORMATS
+from onad_cli.formats.registry import INPUT_FORMATS, PATTERN
 
 DEFAULT_FALSE_ALARM_RATE = 1e-4
 if TYPE_CHECKING:
@@ -27,12 +27,19 @@ class Input(Options, frozen=True, kw_only=True):
     ignore: Annotated[Names, doc("Fields never to use.")] = Names()
     categories: Annotated[Names, doc("Fields to read as categories, even if numeric.")] = Names()
     text: Annotated[Names, doc("Fields to read as free text.")] = Names()
+    message: Annotated[
+        str | None,
+        doc("The field whose templates are learned. Among the categories, it stands for them."),
+    ] = None
     label: Annotated[str | None, doc("The field that marks anomalies. Never a feature.")] = None
     positive: Annotated[str | None, doc("The label value that means an anomaly.")] = None
     metric_type: Annotated[
         str | None, doc("The field that marks a sample as a `counter`, as Prometheus text has.")
     ] = None
     format: Annotated[InputFormat | None, doc("Default: told from the first lines.")] = None
+    pattern: Annotated[
+        str | None, doc("A regular expression whose named groups are the fields of each line.")
+    ] = None
     delimiter: Annotated[str | None, doc("The CSV separator; `tab` for a tab.")] = None
     header: Annotated[bool | None, doc("Whether CSV starts with column names.")] = None
     decimal: Annotated[Literal["point", "comma"] | None, doc("Settles what 1,234 means.")] = None
@@ -50,6 +57,8 @@ class Input(Options, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.delimiter is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
             raise ValueError("delimiter must be one ASCII character, or `tab`")
+        if self.pattern and self.format not in (None, PATTERN.name):
+            raise ValueError(f"a pattern does not go with the format {self.format}")
         if self.encoding is not None:
             try:
                 "x".encode(codecs.lookup(self.encoding).name)

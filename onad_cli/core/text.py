@@ -63,6 +63,11 @@ class Text:
         packed = self.packed()
         return _restore, (packed.data, packed.start, packed.end)
 
+    @property
+    def spans(self) -> tuple[Bytes, Ints, Ints]:
+        """As a kernel takes it."""
+        return self.data, self.start, self.end
+
     def take(self, rows: Selection) -> "Text":
         return Text(self.data, pick(self.start, rows), pick(self.end, rows))
 

@@ -9,6 +9,7 @@ class Wanted:
     """The transformed columns."""
     band: bool = False
     incident: bool = False
+    template: bool = False
     events: bool = False
     """Whether those of incidents reach anyone. Until they do, a model keeps its unsent ones."""
 

@@ -17,3 +17,7 @@ def iso_time(seconds: float) -> str | None:
 def duration(seconds: float) -> str:
     unit, size = next((each for each in _UNITS if abs(seconds) >= 2 * each[1]), ("s", 1))
     return f"{round(seconds / size, 1):,g} {unit}"
+
+
+def percent(share: float) -> str:
+    return f"{float(f'{100 * share:.2g}'):f}".rstrip("0").rstrip(".") + "%"

@@ -3,6 +3,7 @@ from typing import Any
 
 from onad_cli.config.registry import DetectorChoice
 from onad_cli.core.batch import Column, numeric
+from onad_cli.core.limits import TEMPLATES
 from onad_cli.stages.detector import Detector
 from onad_cli.stages.stage import Context, StageOptions
 
@@ -26,11 +27,19 @@ class Auto(Detector):
             ["crowd"] * is_table + ["forecast"] * (width > 0) + ["rarity"] * (width < len(taken))
         )
         options: dict[str, Any] = {"columns": list(choice.options.columns)}
+        # One log may have as many kinds as there are templates. Many keys could not afford that.
+        is_log = any(column.name == context.message for column in taken) and not context.has_keys
+        own = {
+            name: {"capacity": TEMPLATES} if is_log and name == "rarity" else {} for name in members
+        }
         if len(members) == 1:
-            return DetectorChoice.parse({members[0]: options})
+            return DetectorChoice.parse({members[0]: options | own[members[0]]})
         combine = "max" if "rarity" in members else "first"
         return DetectorChoice.parse(
-            {"ensemble": options | {"members": members, "combine": combine}}
+            {
+                "ensemble": options
+                | {"members": [{name: own[name]} for name in members], "combine": combine}
+            }
         )
 
     def setup(self) -> None:

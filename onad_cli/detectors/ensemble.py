@@ -73,6 +73,11 @@ def _ceiling(member: Surprised) -> Floats:
     return most if least is None else np.fmax(most, least)
 
 
+def _details(members: list[Surprised], row: int) -> dict[str, str]:
+    each = (member.detection.details(row) for member in members if member.detection.details)
+    return {field: words for details in each for field, words in details.items()}
+
+
 def _chains(options: Any, columns: Sequence[Column], context: Context) -> Iterator[Chain]:
     for member in options.members:
         own, stages = member.options, list(member.options.transformers)
@@ -156,8 +161,13 @@ class Ensemble(Detector):
             # What a member knows to be normal still ranks, but is no evidence.
             surprise = np.minimum([each.surprise for each in members], ceilings)
             evidence = self._joined(surprise)
+        news = [m.detection.is_news for m in members if m.detection.is_news is not None]
+        said = {
+            "is_news": np.any(news, axis=0) if news else None,
+            "details": partial(_details, members),
+        }
         if self.options.combine == "mean":
-            return Detection(batch, score, evidence, (members, surprise))
+            return Detection(batch, score, evidence, (members, surprise), **said)  # type: ignore[arg-type]
         if self.options.combine == "first":
             first = members[0].detection.score
             score = np.where(np.isnan(first), np.where(np.isnan(score), np.nan, 0.0), first)
@@ -168,7 +178,7 @@ class Ensemble(Detector):
             if each.detection.least_surprise is not None:
                 least = np.fmax(least, weight * each.detection.least_surprise)
         most = np.max(self._weights[:, None] * ceilings, axis=0)
-        return Detection(batch, score, evidence, (members, surprise), least, most)
+        return Detection(batch, score, evidence, (members, surprise), least, most, **said)  # type: ignore[arg-type]
 
     def _joined(self, surprise: Floats) -> Floats:
         joined = np.empty(surprise.shape[1])

@@ -1,18 +1,21 @@
 import math
+from functools import partial
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 
 from onad_cli.config.values import doc
 from onad_cli.core.batch import Batch
-from onad_cli.core.text import Words
+from onad_cli.core.templates import GRAVE
+from onad_cli.core.text import Text, Words
 from onad_cli.core.tokens import Tokenizing, tokenize
+from onad_cli.core.wording import percent
 from onad_cli.forecasting.hold import LONGEST_RECORDS
 from onad_cli.forecasting.peaks import Peaks, Rule, count_record, note, peaks
 from onad_cli.numerics.arrays import Array, Flags, Floats, Ints
 from onad_cli.numerics.jit import helper, kernel
 from onad_cli.numerics.keyed import Keyed, Places, amounts
-from onad_cli.numerics.shares import WINDOW, accepted, arrive, recent_counts
+from onad_cli.numerics.shares import WINDOW, accepted, arrive, recent_counts, recent_share
 from onad_cli.numerics.tally import count_word, entry_of, tally_arrays, tally_size, weight_of
 from onad_cli.stages.bars import AT_THE_BAR, BELOW_THE_BAR, surprise_of
 from onad_cli.stages.detector import Detection, Detector, DetectorOptions, Out, row_sums
@@ -27,6 +30,10 @@ _YOUTH = 20.0
 _NEW_WORDS_FREE, _LEAST_NEW_WORDS = 1.0, 0.01
 # Where single words are often new, this many at once may still be strange.
 _MANY_NEW_WORDS = 3
+# New kinds of message are rare when, as alerts, they would leave calm between their incidents.
+_RARE_NEW_KINDS = 0.02
+# -log p of a new kind: a minor incident, or at error level a critical one.
+_NEWS, _GRAVE_NEWS = AT_THE_BAR + 1, 2 * AT_THE_BAR + 1
 # A surge's bar lies this far above its usual peak, which is at least that of independent values.
 _MARGIN, _LEAST_PEAK, _MOST_BARS = 1.5, 3.2, 3.0
 _PEAK_RULE = Rule(length=50.0, least_rank=4.0, rank_share=0.03, tail=0.5)
@@ -52,6 +59,11 @@ class Signs(NamedTuple):
     new_words: Floats
     novelty: Floats
     """-log p of a word that is new."""
+    new_share: Floats
+    """How many of the recent records have had a new word, this one included."""
+    lately: Floats
+    usually: Floats
+    """The shares of the records that the word with the highest surge has had."""
 
 
 @helper
@@ -75,13 +87,17 @@ def _surprise(m: RarityState, slot: int, rows: WordRows, row: int, out: Signs) -
         recent: Any = m.recent[slot, view, entry]
         new_words += not count
         if recent.seen_at != m.clock[slot, view] and (count or rows.learn[row]):
-            surge = max(surge, arrive(recent, m.clock[slot, view], count, records))
+            own = arrive(recent, m.clock[slot, view], count, records)
+            if own > surge:
+                surge, out.usually[row, view] = own, count / records
+                out.lately[row, view] = recent_share(recent.times, records)
             if count and rows.learn[row]:
                 m.weights[slot, view, entry] = accepted(recent, count, records, LONGEST_RECORDS)
     out.rarity[row, view] = np.cbrt(cubes) if has_words and as_rare[0] > 0 else math.nan
     out.surge[row, view], out.new_words[row, view] = surge, new_words
     lately_new = max(as_rare[_GRADES - 1] - _NEW_WORDS_FREE, 0.0) + _LEAST_NEW_WORDS
     out.novelty[row, view] = math.log(records / 3 / lately_new) if new_words and records else 0.0
+    out.new_share[row, view] = (as_rare[_GRADES - 1] + 1) / (records / 3)
 
 
 @helper
@@ -118,6 +134,15 @@ def _against_bars(p: Peaks, surging: Floats, slots: Ints, learn: Flags, surges: 
                 count_record(p, slot, view, surging[slot, view] > 0)
 
 
+def _news(kinds: Text, signs: Signs, view: int) -> tuple[Flags, Flags]:
+    """Which rows are the first of a kind that matters, and which of those are errors."""
+    is_new, is_grave = signs.new_words[:, view] > 0, np.zeros(len(kinds), np.bool_)
+    is_grave[is_new] = [
+        kind.startswith(GRAVE) for kind in kinds.take(np.flatnonzero(is_new)).strings()
+    ]
+    return is_grave | (is_new & (signs.new_share[:, view] <= _RARE_NEW_KINDS)), is_grave
+
+
 class Rarity(Detector):
     """How seldom a field holds a value, or a word, as rare as this one; summed over the fields.
 
@@ -125,7 +150,8 @@ class Rarity(Detector):
     each time. A category is also judged by its words with digits and ids masked, so `/user/17` is
     like `/user/42`. A value that has come before may score high, but is no anomaly unless its share
     of the records leaps; a new mix is normal after 500 records. It misses odd combinations of
-    common values. Counts are halved every `memory` records. A record costs its number of words.
+    common values. Of templates, a new one is news once under 2% of recent records are, and at error
+    level always. Counts are halved every `memory` records. A record costs its number of words.
     """
 
     class Options(DetectorOptions, frozen=True, kw_only=True):
@@ -141,7 +167,9 @@ class Rarity(Detector):
     def prepare(self) -> None:
         self.memory = self.options.memory
         self.tokenizing = Tokenizing(1, 1, self.options.mask, self.options.mask)
-        self._masked = [at for at, column in enumerate(self.taken) if column.kind == "category"]
+        categories = [at for at, column in enumerate(self.taken) if column.kind == "category"]
+        self._templates = [at for at in categories if self.taken[at].name == self.context.message]
+        self._masked = [at for at in categories if at not in self._templates]
         views = len(self.taken) + len(self._masked)
         self.declare(
             RarityState,
@@ -169,12 +197,34 @@ class Rarity(Detector):
         rarity = self._by_field(signs.rarity)
         is_missing = np.isnan(rarity)
         score = np.where(is_missing.all(axis=1), np.nan, row_sums(np.where(is_missing, 0, rarity)))
-        alarms = np.fmax(signs.novelty, surprise_of(np.minimum(signs.surge, _MOST_BARS)))
+        surprise = surprise_of(np.minimum(signs.surge, _MOST_BARS))
+        is_news = None
+        for at in self._templates:
+            is_news, is_grave = _news(views[at].text, signs, at)
+            signs.novelty[:, at] = np.where(is_news, np.where(is_grave, _GRAVE_NEWS, _NEWS), 0.0)
+        alarms = np.fmax(signs.novelty, surprise)
         alarms = self._by_field(np.where(alarms > AT_THE_BAR, alarms, 0.0))
         is_strange = (signs.new_words >= _MANY_NEW_WORDS).any(axis=1)
         out = Out(score, np.where(alarms.any(axis=1, keepdims=True), alarms, rarity), rarity[:, :0])
         most = np.where(is_strange, np.inf, BELOW_THE_BAR)
-        return Detection(batch, score, score**2, out, alarms.max(axis=1), most)
+        details = partial(self._details, signs)
+        return Detection(
+            batch, score, score**2, out, alarms.max(axis=1), most, None, is_news, details
+        )
+
+    def _details(self, signs: Signs, row: int) -> dict[str, str]:
+        found = {}
+        for view, (name, _) in reversed(list(enumerate(self._views()))):
+            if signs.surge[row, view] > 1:
+                lately, usually = (percent(s[row, view]) for s in (signs.lately, signs.usually))
+                found[name] = f"{lately} of the last {WINDOW:.0f} records, usually {usually}"
+            elif signs.new_words[row, view] and view in self._templates:
+                is_grave = signs.novelty[row, view] == _GRAVE_NEWS
+                lately = f"about 1 in {1 / signs.new_share[row, view]:,.0f} records has been new"
+                found[name] = f"a new kind of {'error' if is_grave else 'message'}, where {lately}"
+            elif signs.novelty[row, view] > AT_THE_BAR:
+                found[name] = "not seen before"
+        return found
 
     def _by_field(self, by_view: Floats) -> Floats:
         """A category's is the higher of its two views'."""

@@ -54,6 +54,8 @@ class Judge:
         calibrated = self._chain.detect(batch, mode)
         score, cut = calibrated.detection.score, self._threshold.cut
         anomaly = calibrated.p < self._threshold.rate if cut is None else score > cut
+        if calibrated.detection.is_news is not None:
+            anomaly |= calibrated.detection.is_news
         recent = self._explainer.compare(batch, learn := learnable(batch, mode), mode)
         reasons = self._explainer.reasons(batch, calibrated.detection, recent, anomaly, learn)
         if results.band is not None:

@@ -73,6 +73,8 @@ class Census:
         self.records = 0
         self.has_fixed_fields = False
         self.format = JSONL
+        self.message: str | None = None
+        """The field that templates were learned from."""
 
     def add(self, records: Records) -> None:
         self.has_fixed_fields |= records.has_fixed_fields

@@ -10,6 +10,7 @@ import numpy as np
 from onad_cli.config.settings import Input
 from onad_cli.core.batch import Batch, Column, numeric
 from onad_cli.core.names import is_glob, matching
+from onad_cli.core.templates import TEMPLATE_ID
 from onad_cli.fields.field_names import is_bookkeeping
 from onad_cli.fields.spelling import Spellings, respelt, spellings_of
 from onad_cli.fields.values import (
@@ -68,7 +69,8 @@ class Decoder:
         fields, last, settings = records.fields, self._last, self._settings
         if last and last.fields == fields:
             return last
-        needed = [*self._features, *(name for name in settings.group_by if not is_glob(name))]
+        keys = (name for name in settings.group_by if not (is_glob(name) or name == TEMPLATE_ID))
+        needed = [*self._features, *keys]
         names = (*needed, *filter(None, (settings.time, settings.label)))
         spellings = spellings_of(names, fields, self._distinct)
         used = {field for own in spellings.values() for field in own}

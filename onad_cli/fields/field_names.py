@@ -1,5 +1,6 @@
 """What a field's name says about it."""
 
+import functools
 import re
 
 _TIMES = {"timestamp", "datetime", "date", "ts", "epoch", "unixtime"}
@@ -15,6 +16,21 @@ _SAMPLES = {"value", "val", "state", "reading", "fields"}
 _KEYS = {"host", "hostname", "server", "node", "instance", "device", "sensor", "machine", "pod"}
 
 
+_MESSAGES = ("message", "msg", "log", "line")
+_LEVELS = {
+    "level",
+    "lvl",
+    "levelname",
+    "level name",
+    "loglevel",
+    "log level",
+    "severity",
+    "priority",
+}
+_LEVELS |= {"severity text"}
+
+
+@functools.lru_cache(maxsize=4096)
 def _words(name: str) -> list[str]:
     """The words of the last part of a path: `a.requestId` has `request` and `id`."""
     spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", name.rsplit(".", 1)[-1])
@@ -23,7 +39,7 @@ def _words(name: str) -> list[str]:
 
 def is_time(name: str) -> bool:
     """`time` and `created_at` are moments; `response_time` is a measurement."""
-    words = _words(name)
+    words = list(_words(name))
     while len(words) > 1 and words[-1] in _TIME_UNITS:
         words.pop()
     if words[-1] in ("time", "t", "stamp"):
@@ -51,6 +67,16 @@ def is_code(name: str) -> bool:
 def is_bookkeeping(name: str) -> bool:
     """Whether a number of this name describes the record, rather than what it measures."""
     return is_time(name) or is_id(name) or is_label(name) or name.startswith("onad_")
+
+
+def is_level(name: str) -> bool:
+    return " ".join(_words(name)) in _LEVELS
+
+
+def message_rank(name: str) -> int | None:
+    """The lower, the likelier it is to hold a log's message. None if it does not sound so."""
+    words = _words(name)
+    return _MESSAGES.index(words[0]) if len(words) == 1 and words[0] in _MESSAGES else None
 
 
 def is_key(name: str) -> bool:

@@ -20,6 +20,9 @@ from onad_cli.formats.records import Records
 from onad_cli.stages.chain import build_transformers
 from onad_cli.stages.columns import context_of, input_columns
 
+_PATH = re.compile(r"/|https?://")
+_ADDRESS = re.compile(r"(\d{1,3}\.){3}\d{1,3}(:\d+)?|(?=.*::|(.*:){7})[\da-fA-F:.]{3,45}")
+
 
 def resolve(config: Config, census: Census, scores: bool = True) -> Config:
     """A config that names every field. Without `scores`, the detector need not fit the columns."""
@@ -27,9 +30,21 @@ def resolve(config: Config, census: Census, scores: bool = True) -> Config:
     named = _named_by_stages([*config.transformers, config.detector], census)
     kinds = _feature_kinds(settings, census, named)
     if config.detector.name == "auto" and not config.transformers:
+        guessed = _guessed(settings, kinds)
         kinds |= {name: "category" for name in kinds if _holds_codes(name, census)}
+        kinds |= {
+            name: "text" for name in guessed if _holds_paths(census.fields.get(name, Tally()))
+        }
+        if (
+            scores
+            and census.message in guessed
+            and field_names.message_rank(census.message or "") is not None
+        ):
+            settings = replace(settings, message=census.message)
         for name in seldom_fields(config, settings, census) if scores else ():
             del kinds[name]
+    if settings.message in _guessed(settings, kinds):
+        kinds[settings.message or ""] = "category"
     settings = _with_features(settings, kinds)
     columns = input_columns(settings)
     transformers = build_transformers(config.transformers, columns, context_of(settings))
@@ -81,7 +96,7 @@ def likely_numbers(settings: Input, first: Records) -> tuple[str, ...]:
         for name, tally in census.fields.items()
         if tally.content in ("number", "nothing")
         and (name in named if settings.features else not field_names.is_bookkeeping(name))
-        and name not in (settings.time, settings.label)
+        and name not in (settings.time, settings.label, *first.format.unwatched)
         and not any(matching(pattern, [name]) for pattern in others)
     )
 
@@ -121,6 +136,19 @@ def _named_by_stages(choices: list[Choice], census: Census) -> dict[str, Kind | 
     return named
 
 
+def _guessed(settings: Input, kinds: dict[str, Kind]) -> list[str]:
+    """The features of text whose kind the user has not declared."""
+    declared = {
+        name for p in (*settings.categories, *settings.text) for name in matching(p, list(kinds))
+    }
+    return [name for name, kind in kinds.items() if kind != "number" and name not in declared]
+
+
+def _holds_paths(tally: Tally) -> bool:
+    """As text, they are judged by their words, and an id among those is no news."""
+    return 2 * sum(bool(_PATH.match(cell)) for cell in tally.sample) > len(tally.sample)
+
+
 def _holds_codes(name: str, census: Census) -> bool:
     tally = census.fields.get(name, Tally())
     is_code = tally.booleans == tally.numbers or (tally.all_whole and field_names.is_code(name))
@@ -134,6 +162,13 @@ def _kind(tally: Tally) -> Kind:
 
 def _is_feature(name: str, tally: Tally, census: Census) -> bool:
     """The rule for fields that nothing names."""
+    addresses = sum(bool(_ADDRESS.fullmatch(cell)) for cell in tally.sample)
+    if name in census.format.unwatched or 2 * addresses > len(tally.sample):
+        return False
+    if _holds_paths(tally) or (
+        name == census.message and field_names.message_rank(name) is not None
+    ):
+        return True
     has_words = tally.others and not all(re.search(r"\d:\d|^\S*$", cell) for cell in tally.sample)
     is_misnamed = has_words and field_names.is_time(name)
     if (field_names.is_bookkeeping(name) and not is_misnamed) or tally.content in (

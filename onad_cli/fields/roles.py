@@ -9,6 +9,7 @@ from onad_cli.config.settings import Input
 from onad_cli.config.values import Names
 from onad_cli.core.errors import UsageError, suggest
 from onad_cli.core.names import find_field, is_glob, matching
+from onad_cli.core.templates import KEY_NAMES, TEMPLATE_ID
 from onad_cli.core.text import Text, key_hashes
 from onad_cli.fields import field_names
 from onad_cli.fields.census import Census, Tally
@@ -38,7 +39,8 @@ def with_roles(settings: Input, census: Census) -> Input:
         own = {"group_by": Names(format.key), "features": Names(format.features)}
         defaults = {"time": "time", "metric_type": format.metric_type, **own}
         settings = replace(settings, **{n: getattr(settings, n) or v for n, v in defaults.items()})
-        settings = replace(settings, ignore=Names(dict.fromkeys([*settings.ignore, "line"])))
+    if not settings.group_by:
+        settings = replace(settings, group_by=Names(n for n in format.likely_keys if n in fields))
 
     def found(name: str, role: str) -> str:
         if (actual := find_field(name, fields)) is None:
@@ -47,6 +49,8 @@ def with_roles(settings: Input, census: Census) -> Input:
 
     def key_entry(name: str) -> str:
         """A subtree becomes a glob, so that fields which come later join the key."""
+        if name in KEY_NAMES and census.message and find_field(name, fields) is None:
+            return TEMPLATE_ID
         if find_field(name, fields) is None and matching(name, fields):
             return name if is_glob(name) else f"{name}.*"
         return name if name in census.format.key else found(name, "group_by field")
@@ -60,12 +64,16 @@ def with_roles(settings: Input, census: Census) -> Input:
     # Labels are often absent from the records that a model is later run on.
     label = settings.label and (find_field(settings.label, fields) or settings.label)
     group_by = Names(map(key_entry, settings.group_by))
-    return replace(settings, time=time, label=label, group_by=group_by)
+    message = settings.message and found(settings.message, "message field")
+    return replace(settings, time=time, label=label, message=message, group_by=group_by)
 
 
 def likely_time(census: Census) -> str | None:
     def likelihood(name: str) -> int:
         content = census.fields[name].content
+        # A log's time is only ever a guess, so one in an odd form stops no run.
+        if name in census.format.unwatched and census.fields[name].time_problem:
+            return 0
         is_named = field_names.is_time(name) and content in ("time", "number")
         return 2 * (content == "time") + is_named
 

@@ -45,7 +45,8 @@ class _Respelt(Records):
         return text
 
     def key_part(self, entry: str, below: str = "") -> Text:
-        return self.inner.key_part(entry, below) if is_glob(entry) else self.text(below + entry)
+        is_whole = is_glob(entry) or entry in self.inner.derived
+        return self.inner.key_part(entry, below) if is_whole else self.text(below + entry)
 
     def numbers(self, names: list[str]) -> tuple[Floats, Bytes]:
         choices = [self.spellings.get(name) or [name] for name in names]

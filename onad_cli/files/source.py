@@ -34,6 +34,8 @@ class Resume:
     is_named: bool
     earlier: Position
     """Where the log's file before this one ended: its format and its header carry over."""
+    is_at_rest: bool
+    """Whether its last record is taken to have all its lines."""
     is_read_through: bool = False
     """Set by the reader, which also moves `position`: nothing is left, not even half a line."""
 

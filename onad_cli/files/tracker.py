@@ -14,6 +14,8 @@ from onad_cli.files.source import Resume, Source
 
 # A writer that has not reopened its log an hour after a rotation is taken to have finished.
 _CLOSED_AFTER_SECONDS = 3600
+# Some writers flush a buffer every few seconds.
+_AT_REST_AFTER_SECONDS = 5
 
 
 class Tracker:
@@ -59,7 +61,7 @@ class Tracker:
             source.resume = None
             source.seek(0)
             how = (stretch.end, stretch.may_grow, stretch.is_rotated, is_named, earlier)
-            source.resume = self._resumes[file.path] = Resume(start, *how)
+            source.resume = self._resumes[file.path] = Resume(start, *how, _is_at_rest(file))
             if source.has_hole and not start.offset:
                 cause = "it was truncated under a writer that does not append"
                 self._notify(f"{file.path} starts with NUL bytes, which are skipped: {cause}")
@@ -113,6 +115,11 @@ def _stretch_of(file: LogFile) -> Stretch:
     is_old = time.time() - file.source.status.st_mtime > _CLOSED_AFTER_SECONDS
     is_closed = file.source.is_compressed or (is_old and not file.is_live)
     return Stretch(file.path, file.source.size, not is_closed, not file.is_live)
+
+
+def _is_at_rest(file: LogFile) -> bool:
+    is_old = time.time() - file.source.status.st_mtime > _AT_REST_AFTER_SECONDS
+    return is_old or not file.is_live or bool(file.cursor and file.cursor.modified == file.modified)
 
 
 def _has_more(file: LogFile, stretch: Stretch) -> bool:

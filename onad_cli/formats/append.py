@@ -116,5 +116,5 @@ def append_fields(
     size += int((extra.end - extra.start).sum())
     out = np.empty(size + rows * sum(map(len, fixed)), np.uint8)
     edges = np.append(0, pieces.end)
-    spans = (extra.data, extra.start, extra.end)
+    spans = extra.spans
     return out.data[: _append(cuts, numbers, pieces.data, edges, tails, spans, layout.is_json, out)]

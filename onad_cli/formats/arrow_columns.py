@@ -53,6 +53,11 @@ def _bits(array: Any, index: int) -> Array:
     return bits[array.offset : array.offset + len(array)].view(np.bool_)
 
 
+def is_present(array: Any) -> Flags:
+    is_mixed = 0 < array.null_count < len(array)
+    return _bits(array, 0) if is_mixed else np.full(len(array), not array.null_count)
+
+
 def _indices(positions: Array, present: Array) -> Any:
     buffers = [np.packbits(present, bitorder="little"), positions.astype(np.int64)]
     return pa.Array.from_buffers(pa.int64(), len(positions), [pa.py_buffer(b) for b in buffers])
@@ -76,9 +81,7 @@ def string_array(text: Text) -> Any:
 def json_column(column: Any) -> tuple[Text, Flags]:
     """A table's column as cells for `json_rows`."""
     array, bare = column.combine_chunks(), np.zeros(len(column), np.bool_)
-    is_null = (
-        ~_bits(array, 0) if 0 < array.null_count < len(array) else bare | bool(array.null_count)
-    )
+    is_null = ~is_present(array)
     if array.type == pa.float64():
         return float_text(ArrowColumns.numbers(array)), bare
     if pa.types.is_integer(array.type) or pa.types.is_boolean(array.type):

@@ -1,5 +1,6 @@
 """What a text format gives the reader: how this input is laid out, and a parser for it."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -31,11 +32,18 @@ class ReadingOptions(Protocol):
     @property
     def decimal(self) -> str | None: ...
     @property
+    def pattern(self) -> str | None: ...
+    @property
     def ignore(self) -> Sequence[str]: ...
 
 
 class Parser:
     """Cuts an input into records. As it stands, each line is one."""
+
+    patience: float | None = None
+    """The seconds that a record which `frame` holds back may wait for more of its lines."""
+    written_at = math.inf
+    """When the input was last written to, if it is a file."""
 
     def __init__(self, newline: bytes) -> None:
         self.newline = newline

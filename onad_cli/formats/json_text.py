@@ -70,10 +70,6 @@ def _join(
         ends[row] = size
 
 
-def _spans(text: Text) -> Spans:
-    return text.data, text.start, text.end
-
-
 def _room(*texts: Text, more: int = 0) -> Bytes:
     """Memory that is not written to costs nothing."""
     return np.empty(LONGEST_ESCAPE * (more + sum((t.end - t.start).sum() for t in texts)), np.uint8)
@@ -85,7 +81,7 @@ def _text(out: Bytes, ends: Ints) -> Text:
 
 def escaped(text: Text) -> Text:
     out, ends = _room(text), np.empty(len(text), np.int64)
-    _escape_all(_spans(text), out, ends)
+    _escape_all(text.spans, out, ends)
     return _text(out, ends)
 
 
@@ -94,18 +90,24 @@ def members(pairs: Pairs, lead: str = "") -> Text:
     first, stop, names, values = pairs
     prefix, ends = as_bytes(lead.encode()), np.empty(len(first), np.int64)
     out = _room(names, values, more=(len(prefix) + 1) * len(names))
-    _join(first, stop, prefix, _spans(names), _spans(values), out, ends)
+    _join(first, stop, prefix, names.spans, values.spans, out, ends)
     return _text(out, ends)
+
+
+def interleaved(columns: list[Text], rows: int) -> Text:
+    """Their cells, row after row."""
+    texts = [text.packed() for text in columns]
+    shifts = np.cumsum([0, *(len(text.data) for text in texts)])
+    start, end = (np.empty((rows, len(texts)), np.int64) for _ in range(2))
+    for at, text in enumerate(texts):
+        start[:, at], end[:, at] = text.start + shifts[at], text.end + shifts[at]
+    return Text(as_bytes(b"".join(text.data.data for text in texts)), start.ravel(), end.ravel())
 
 
 def pairs_of(columns: dict[str, Text], rows: int) -> Pairs:
     names = sorted(columns, key=lambda name: name.encode(errors="replace"))
-    texts = [columns[name].packed() for name in names]
-    shifts = np.cumsum([0, *(len(text.data) for text in texts)])
-    start, end = (np.empty((rows, len(names)), np.int64) for _ in range(2))
-    for at, text in enumerate(texts):
-        start[:, at], end[:, at] = text.start + shifts[at], text.end + shifts[at]
-    values = Text(as_bytes(b"".join(text.data.data for text in texts)), start.ravel(), end.ravel())
     first = len(names) * np.arange(rows)
     repeated = Text.of(names).take(np.tile(np.arange(len(names)), rows))
-    return Pairs(first, first + len(names), repeated, values)
+    return Pairs(
+        first, first + len(names), repeated, interleaved([columns[n] for n in names], rows)
+    )

@@ -8,10 +8,12 @@ from onad_cli.core.incident import Mark
 from onad_cli.core.results import Reason, Results
 from onad_cli.core.text import Text
 from onad_cli.formats.append import Cuts, Layout, append_fields
+from onad_cli.formats.records import Records
+from onad_cli.formats.rows import join_cells
 from onad_cli.formats.writer import Writer
 from onad_cli.numerics.arrays import Ints
 
-_NO_BAND = Text.empty(0)
+_NOTHING = Text.empty(0)
 
 
 class LineWriter(Writer):
@@ -28,7 +30,18 @@ class LineWriter(Writer):
     def band(self, results: Results, rows: Ints) -> Text:
         raise NotImplementedError
 
-    def appended(self, cuts: Cuts, results: Results, rows: Ints) -> memoryview:
+    def templates(self, columns: list[Text]) -> Text:
+        raise NotImplementedError
+
+    def _extra(self, records: Records, results: Results, rows: Ints) -> Text:
+        parts = [] if self.style.band_fields is None else [self.band(results, rows)]
+        if self.style.has_template:
+            parts.append(self.templates(self.style.template_columns(records, rows)))
+        if len(parts) < 2:
+            return parts[0] if parts else _NOTHING
+        return join_cells([(b"", part, np.zeros(len(rows), np.bool_)) for part in parts], len(rows))
+
+    def appended(self, cuts: Cuts, records: Records, results: Results, rows: Ints) -> memoryview:
         special = {}
         if results.why or self.style.has_drift:
             places = np.flatnonzero(results.anomaly[rows] | results.drift[rows])
@@ -43,7 +56,7 @@ class LineWriter(Writer):
                 )
             }
         usual = self.tail(False, False, None, self._more(False, None))
-        band = _NO_BAND if self.style.band_fields is None else self.band(results, rows)
+        extra = self._extra(records, results, rows)
         return append_fields(
-            cuts, results.score[rows], results.p[rows], self.layout, usual, special, band
+            cuts, results.score[rows], results.p[rows], self.layout, usual, special, extra
         )

@@ -17,6 +17,7 @@ from onad_cli.formats.spans import Spans
 from onad_cli.numerics.arrays import Bytes, Flags, Floats, Ints
 
 NOT_UTF8 = "not UTF-8 (for another encoding, use --encoding)"
+_NO_ROWS = np.zeros(0, np.int64)
 Flat = dict[str, str | float]
 
 
@@ -58,6 +59,8 @@ class Records:
     decimal: int = UNSETTLED
     spans: Spans | None = None
     """None for records that were never text."""
+    derived: dict[str, Text] = field(default_factory=dict)
+    """What a step has found out about each record. These are not among its `fields`."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -80,10 +83,16 @@ class Records:
 
     def key_part(self, entry: str, below: str = "") -> Text:
         """A field as text or, for a glob, all that it matches. `below` leads each field's name."""
+        if entry in self.derived:
+            return self.derived[entry]
         if below + entry in self.fields or not is_glob(entry):
             return self.text(below + entry)
         names = matching(entry, [n.removeprefix(below) for n in self.fields if n.startswith(below)])
         return members(pairs_of({name: self.text(below + name) for name in names}, len(self)))
+
+    def misfits(self) -> Ints:
+        """The rows that are kept as text alone, since they do not fit the format."""
+        return _NO_ROWS
 
     def verbatim(self, name: str) -> Text:
         """Like `text`, with any padding kept."""
@@ -160,6 +169,7 @@ class Records:
     def _slice(self, rows: slice) -> Self:
         part = copy.copy(self)
         part.lines, part.spans = self.lines[rows], self.spans and self.spans.take(rows)
+        part.derived = {name: text.take(rows) for name, text in self.derived.items()}
         return part
 
 

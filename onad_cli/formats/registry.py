@@ -26,6 +26,12 @@ class Format:
     """For samples of series: what tells the series apart. These three are defaults of `input`."""
     features: tuple[str, ...] = ()
     metric_type: str | None = None
+    likely_keys: tuple[str, ...] = ()
+    """Those of these that the input has are the key, unless another is asked for."""
+    unwatched: tuple[str, ...] = ()
+    """Fields that are features only if they are named."""
+    parser: str = ""
+    """For a log: its `LogParser`."""
 
     def load(self, part: str) -> Any:
         module, name = part.split(":")
@@ -55,10 +61,48 @@ PROMETHEUS = Format(
     key=("name", "labels.*"),
     features=("value",),
     metric_type="type",
+    unwatched=("line",),
 )
-INFLUX = Format("influx", "influx.reader:InfluxSniffer", True, key=("name", "tags.*"))
+INFLUX = Format(
+    "influx", "influx.reader:InfluxSniffer", True, key=("name", "tags.*"), unwatched=("line",)
+)
 TABLE = Format("table", writer="table:TableWriter")
 
-_FORMATS = (PROMETHEUS, JSONL, INFLUX, CSV, TSV, LINES, PARQUET, TABLE)
+
+def _log(name: str, unwatched: str = "", likely_keys: str = "", is_detected: bool = True) -> Format:
+    return Format(
+        name,
+        f"logs.sniffing:{name.title()}Sniffer",
+        is_detected,
+        parser=f"logs.{name}:{name.title()}Parser",
+        shapes_fields=True,
+        unwatched=(*unwatched.split(), "line"),
+        likely_keys=tuple(likely_keys.split()),
+    )
+
+
+# Who asked, and with what, is new all the time.
+APACHE = _log("apache", "message vhost client user protocol referer agent")
+SYSLOG = _log("syslog", "time host program facility pid msgid data")
+LOGFMT, TEXT = _log("logfmt"), _log("text", "time")
+COLUMNS = _log("columns", "message", "Device CPU IFACE DEV FILESYSTEM")
+PATTERN = _log("pattern", is_detected=False)
+
+_FORMATS = (
+    PROMETHEUS,
+    JSONL,
+    INFLUX,
+    APACHE,
+    SYSLOG,
+    LOGFMT,
+    COLUMNS,
+    CSV,
+    TEXT,
+    TSV,
+    LINES,
+    PATTERN,
+    PARQUET,
+    TABLE,
+)
 INPUT_FORMATS = {each.name: each for each in _FORMATS if each.sniffer or each.file_reader}
 OUTPUT_FORMATS = {each.name: each for each in _FORMATS if each.writer}

@@ -26,7 +26,7 @@ def _digits_end(text: Bytes, at: int) -> int:
 
 
 @helper
-def _is_literal(text: Bytes) -> bool:
+def is_literal(text: Bytes) -> bool:
     """A JSON number, of a size that any parser takes, or true or false."""
     packed, at = 0, int(text[0] == _MINUS)
     for byte in text[: 5 * (len(text) <= 5)]:
@@ -51,7 +51,7 @@ def _inspect(data: Bytes, start: Ints, end: Ints, marks: Bytes, literal: Flags, 
         text, found = data[start[row] : end[row]], 0
         for byte in text:
             found |= marks[byte] & _ANYWHERE
-        literal[row] = len(text) > 0 and _is_literal(text)
+        literal[row] = len(text) > 0 and is_literal(text)
         odd[row] = found or (len(text) > 0 and not literal[row] and marks[text[0]] & _AT_START)
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from onad_cli.core.errors import OnadError
 from onad_cli.formats.dialect import Dialect, ReadingOptions
-from onad_cli.formats.registry import INPUT_FORMATS, JSONL, Format
+from onad_cli.formats.registry import INPUT_FORMATS, JSONL, PATTERN, Format
 
 BOM = b"\xef\xbb\xbf"
 _NOT_TEXT = {
@@ -35,12 +35,19 @@ class Line(NamedTuple):
 
 
 class Sniffer:
+    is_named = False
+    """Whether the user asked for this format."""
+
     def __init__(self, source: str, options: ReadingOptions, start: int, newline: bytes) -> None:
         self.source, self.options, self.start, self.newline = source, options, start, newline
 
     def offer(self, line: Line) -> Dialect | None:
         """The dialect, if this line proves the format."""
         raise NotImplementedError
+
+    def guess(self) -> Dialect | None:
+        """The dialect, if the lines so far make it likely, when no more have come for a while."""
+        return None
 
     def settle(self) -> Dialect | None:
         """The best guess, when the input has ended with nothing proved."""
@@ -64,7 +71,12 @@ def newline_of(data: bytes, final: bool) -> bytes | None:
 
 
 def detect(
-    data: bytes, final: bool, options: ReadingOptions, source: str, known: str | None = None
+    data: bytes,
+    final: bool,
+    options: ReadingOptions,
+    source: str,
+    known: str | None = None,
+    is_idle: bool = False,
 ) -> Dialect | None:
     """None until enough has arrived. `known` is the format of the log that it carries on."""
     for magic, problem in _NOT_TEXT.items():
@@ -77,21 +89,24 @@ def detect(
 
     def sniffer_of(format: Format) -> Sniffer:
         sniffer: Sniffer = format.load(format.sniffer)(source, options, start, newline)
+        sniffer.is_named = format.name == named
         return sniffer
 
+    named = options.format or (PATTERN.name if options.pattern else None)
     detected = (each for each in INPUT_FORMATS.values() if each.is_detected)
-    sniffers = list(
-        map(sniffer_of, [INPUT_FORMATS[options.format]] if options.format else detected)
-    )
-    before = INPUT_FORMATS.get(known or "") if options.format in (None, known) else None
+    sniffers = list(map(sniffer_of, [INPUT_FORMATS[named]] if named else detected))
+    before = INPUT_FORMATS.get(known or "") if named in (None, known) else None
     if before and (dialect := sniffer_of(before).assume()):
         return dialect
     for line in _lines(data, start, newline, final):
         for sniffer in sniffers:
             if dialect := sniffer.offer(line):
                 return dialect
-    if not final:
-        return None
+    likely = (
+        next(filter(None, (each.guess() for each in sniffers)), None) if final or is_idle else None
+    )
+    if likely or not final:
+        return likely
     guesses = filter(None, (sniffer.settle() for sniffer in sniffers))
     return next(guesses, None) or sniffer_of(JSONL).assume()
 

@@ -73,6 +73,7 @@ class TableWriter(Writer):
             self._widths[name] = max(
                 self._widths[name], min(max(map(cell_len, cells)), _WIDEST_CELL)
             )
+        templates = self.style.template_columns(records, rows)
         for place, row in enumerate(rows.tolist()):
             reasons, is_alert = results.why.get(row), results.alert[row]
             mark = (
@@ -87,6 +88,12 @@ class TableWriter(Writer):
             colour = _RED if is_alert else _YELLOW if mark else None
             incident = results.marks.get(row) if self.style.has_incident else None
             whose = f"[{incident.severity} incident {incident.incident}]" if incident else ""
-            notes = (why_text(reasons or []), whose, _band_text(results, row))
+            template = printable(" ".join(text[place] for text in templates)).strip()
+            notes = (
+                why_text(reasons or []),
+                whose,
+                _band_text(results, row),
+                template and f"[{template}]",
+            )
             lines.append(self._line([*cells, "  ".join(filter(None, notes))], colour))
         return ["".join(lines).encode()]

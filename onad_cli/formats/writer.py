@@ -8,13 +8,18 @@ from dataclasses import dataclass
 from onad_cli.core.errors import printable
 from onad_cli.core.incident import Mark
 from onad_cli.core.results import BAND_PARTS, MOST_REASONS, Reason, Results
+from onad_cli.core.templates import TEMPLATE, TEMPLATE_ID
+from onad_cli.core.text import Text
 from onad_cli.formats.records import Records
 from onad_cli.numerics.arrays import Floats, Ints
 
 FIELDS = ("score", "p", "anomaly", "alert", "why")
 Chunk = bytes | memoryview
 _PARTS = ("field", "value", "expected", "share")
-_REASON = re.compile(r"([^=]{1,999})=(.{0,999}?)(?: \(expected (.{0,99}?)\))?(?:; (?=[^=;]+=)|$)")
+_REASON = re.compile(
+    r"([^=]{1,999})=(.{0,999}?)(?: \(expected (.{0,99}?)\))?"
+    r"(?: -- (?:\d|a new|not seen)[^;=]{0,99})?(?:; (?=[^=;]+=)|$)"
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,7 @@ class Style:
     notify: Callable[[str], None] = lambda message: None
     is_terminal: bool = False
     has_incident: bool = False
+    has_template: bool = False
     band_fields: tuple[str, ...] | None = None
     """Those that get a band, where a header must name them; None if no band is asked for."""
 
@@ -40,6 +46,15 @@ class Style:
         fields = self.band_fields or ()
         return [f"{self.prefix}{part}.{name}" for name in fields for part in BAND_PARTS]
 
+    @property
+    def template_names(self) -> list[str]:
+        """They come last."""
+        return [self.prefix + name for name in ("template_id", "template") * self.has_template]
+
+    def template_columns(self, records: Records, rows: Ints) -> list[Text]:
+        names = (TEMPLATE_ID, TEMPLATE) * self.has_template
+        return [records.derived.get(name, Text.empty(len(records))).take(rows) for name in names]
+
     def band_columns(self, results: Results, rows: Ints) -> Floats:
         """A row for each of the `band_names`."""
         return results.band_of(self.band_fields or (), rows).reshape(len(rows), -1).T
@@ -49,7 +64,8 @@ def why_text(reasons: list[Reason]) -> str:
     def one(reason: Reason) -> str:
         value = "missing" if reason["value"] is None else reason["value"]
         expected = "" if reason["expected"] is None else f" (expected {reason['expected']})"
-        return f"{reason['field']}={value}{expected}"
+        detail = f" -- {reason['detail']}" if reason.get("detail") else ""
+        return f"{reason['field']}={value}{expected}{detail}"
 
     return printable("; ".join(map(one, reasons)))
 
@@ -95,7 +111,7 @@ class Writer:
         """The first of these that has the name of one of ours."""
         if fields == self._checked:
             return None
-        self._checked, ours = fields, set(self.style.names)
+        self._checked, ours = fields, {*self.style.names, *self.style.template_names}
         if self.style.band_fields is not None:
             ours |= {self.style.prefix + name for name in ("band", *BAND_PARTS)}
         return next((n for n in fields if n in ours or n.partition(".")[0] in ours), None)

@@ -16,6 +16,8 @@ WINDOW = 50.0
 _WORTH = 1.5
 # Chance seldom takes a share this many standard deviations up.
 _SURGING = 4.0
+# A surge that should have brought the value so many times, and has not, is over.
+_MISSED_TO_END = 6.0
 
 
 def recent_counts(*shape: int) -> PerKey:
@@ -24,9 +26,19 @@ def recent_counts(*shape: int) -> PerKey:
 
 
 @helper
+def _window(records: float) -> float:
+    return WINDOW * (1 - math.exp(-records / WINDOW))
+
+
+@helper
+def recent_share(recent: float, records: float) -> float:
+    return min(recent / _window(records), 1.0)
+
+
+@helper
 def _surge(recent: float, times: float, records: float) -> float:
     """In standard deviations, by the binomial deviance. It has come so many `times` in all."""
-    window = WINDOW * (1 - math.exp(-records / WINDOW))
+    window = _window(records)
     share, usual = min(recent / window, 0.999), (times + 1) / (records + 2)
     if not share > usual:
         return 0.0
@@ -37,7 +49,10 @@ def _surge(recent: float, times: float, records: float) -> float:
 @helper
 def arrive(recent: Any, now: float, times: float, records: float) -> float:
     """Count a value in, and return its surge. `now` also counts records that were not learned."""
-    count = recent.times * math.exp(-max(now - recent.seen_at, 0.0) / WINDOW) if times else 0.0
+    gap = max(now - recent.seen_at, 0.0)
+    count = recent.times * math.exp(-gap / WINDOW) if times else 0.0
+    if gap * recent.times / WINDOW > _MISSED_TO_END:
+        count = min(count, WINDOW * times / (records + 1))
     surge = _surge(count, times, records)
     recent.times, recent.seen_at = count + 1, now
     recent.calm_at = now if surge < _SURGING else recent.calm_at

@@ -7,7 +7,7 @@ from onad_cli.formats.events import key_text, tally_text
 from onad_cli.formats.writer import why_text
 from onad_cli.report.tables import console, figure, table
 
-_MOST_LISTED = 30
+_MOST_LISTED, _MOST_TEMPLATES = 30, 100
 
 
 def _incident_text(incident: dict[str, Any]) -> str:
@@ -39,6 +39,16 @@ def _print_key(screen: Any, model: dict[str, Any], is_chosen: bool) -> None:
         screen.print(table(("", *columns), rows))
 
 
+def _print_templates(screen: Any, templates: list[dict[str, Any]]) -> None:
+    if templates:
+        screen.print("\ntemplates", style="bold")
+        columns = ("id", "count", "first_seen", "last_seen", "template")
+        rows = ([each[name] for name in columns] for each in templates[:_MOST_TEMPLATES])
+        screen.print(table([name.replace("_", " ") for name in columns], rows))
+    if len(templates) > _MOST_TEMPLATES:
+        screen.print(f"{len(templates) - _MOST_TEMPLATES:,} rarer ones: see --json")
+
+
 def print_overview(
     content: dict[str, Any], names: list[str], is_resolved: bool, is_chosen: bool
 ) -> None:
@@ -46,13 +56,14 @@ def print_overview(
     screen, facts = console(), content | content["counters"]
     facts["features"] = listing(facts["features"], 100) if is_resolved else "not yet resolved"
     facts["keys"] = f"{len(names):,}: {listing(names)}" if facts["group_by"] else None
-    listed = ("models", "counters", "open_incidents", "accepted")
+    listed = ("models", "counters", "open_incidents", "accepted", "templates")
     rows = [(n.replace("_", " "), value) for n, value in facts.items() if value and n not in listed]
     screen.print(table(None, rows))
     for model in content["models"]:
         _print_key(screen, model, is_chosen)
     if not is_chosen and (more := len(names) - len(content["models"])):
         screen.print(f"\n{more:,} more keys: see --key and --json")
+    _print_templates(screen, content["templates"])
     incidents = [(each["key"], _incident_text(each)) for each in content["open_incidents"]]
     _print_list(screen, "open incidents", incidents)
     if is_chosen and not incidents:

@@ -39,7 +39,9 @@ def adapt(model: Model, first: Records | None, notify: Notify) -> None:
     asked = replace(
         asked, input=replace(asked.input, time=asked.input.time or model.config.input.time)
     )
-    trial = Model(asked, target)
+    if model.templates and asked.input.message not in (None, model.templates.field):
+        model.templates = None
+    trial = Model(asked, target, templates=model.templates)
     new = build_pipeline(trial, _census(model, old, asked, first))
     has_keys = new.config.input.group_by == old.config.input.group_by
     done = inherit(new, old) if has_keys else Inheritance([], ["all keys and their models"])

@@ -55,6 +55,9 @@ class FieldWatch:
             self.say_once(f"value {problem.field}", f"{problem}; such values count as missing")
         if not len(records):
             return
+        if not self._model.config.input.message and len(misfits := records.misfits()):
+            misfit = f"{records.where(misfits[0])} does not fit the format {records.format.name}"
+            self.say_once("misfits", f"{misfit}; such lines are kept, but not scored")
         if decoded.absent and records.has_fixed_fields:
             raise missing_field(decoded.absent[0], "the model's field", list(records.fields))
         absent = set(decoded.absent)

@@ -15,6 +15,8 @@ from onad_cli.formats.sniffing import detect
 from onad_cli.formats.spans import Spans
 
 _TOO_LONG = f"longer than the limit of {RECORD_BYTES >> 20} MB for a record"
+# A title may come some time before its table.
+_PATIENCE_FOR_PROSE = 5.0
 _MOST_SKIPPED = 8 * RECORD_BYTES
 
 
@@ -39,22 +41,45 @@ class Framer:
         """What has been read of the next record."""
         return bytes(self._pending)
 
-    def feed(self, data: bytes) -> Iterator[Unparsed]:
-        source, resume = self._source, self._resume
+    @property
+    def patience(self) -> float | None:
+        """How long to wait for more, before `release`."""
         if not self._parser:
-            data = self._sniff(data)
+            return _PATIENCE_FOR_PROSE if self._pending else None
+        return self._parser.patience if self._pending else None
+
+    def release(self) -> Iterator[Unparsed]:
+        """The whole lines that were held back in case more came."""
+        if not self._parser:
+            yield from self._take(b"", is_idle=True)
+        if self._parser and self._parser.patience is not None:
+            yield from self._frame_whole_lines(self._parser.newline)
+
+    def _frame_whole_lines(self, newline: bytes) -> Iterator[Unparsed]:
+        lines, end, rest = self.unfinished.rpartition(newline)
+        self._pending.clear()
+        yield from self._frame(lines + end, True)
+        self._pending += rest
+
+    def _take(self, data: bytes, is_idle: bool = False) -> Iterator[Unparsed]:
+        if not self._parser:
+            data = self._sniff(data, is_idle)
             if self._parser and (opening := self._parser.opening(self.position)):
                 yield opening
         if self._parser:
             yield from self._frame(data, self._is_final)
+
+    def feed(self, data: bytes) -> Iterator[Unparsed]:
+        source, resume = self._source, self._resume
+        yield from self._take(data)
         if not (resume and source.has_ended):
             return
+        if resume.is_at_rest or source.damage:
+            yield from self.release()
         if self._parser:
-            lines, end, rest = self.unfinished.rpartition(self._parser.newline)
+            lines, end, _ = self.unfinished.rpartition(self._parser.newline)
             if lines and self._parser.is_stuck(lines + end):
-                self._pending.clear()
-                yield from self._frame(lines + end, True)
-                self._pending += rest
+                yield from self._frame_whole_lines(end)
         if self._parser and resume.is_rotated and self._parser.is_whole(self.unfinished):
             yield from self._frame(b"", True)
         resume.position = self.position if self._parser else resume.position
@@ -66,13 +91,13 @@ class Framer:
         may_grow = self._resume and self._resume.may_grow
         return self._source.has_ended and not (may_grow or self._source.damage)
 
-    def _sniff(self, data: bytes) -> bytes:
+    def _sniff(self, data: bytes, is_idle: bool) -> bytes:
         """Once the dialect is settled, this returns the bytes from the first record to read."""
         source, resume = self._source, self._resume
         self._pending += data
         is_full = len(self._pending) >= RECORD_BYTES
         has_line = b"\n" in data or b"\r" in self._pending[-len(data) - 1 :]
-        if not (source.has_ended or is_full or has_line):
+        if not (source.has_ended or is_full or has_line or is_idle):
             return b""
         data, known = (
             bytes(self._pending),
@@ -81,7 +106,9 @@ class Framer:
         try:
             if is_full and not (known or b"\n" in data or b"\r" in data):
                 raise OnadError(f"{source.name}, line 1: {_TOO_LONG}")
-            dialect = detect(data, self._is_final or is_full, self._settings, source.name, known)
+            dialect = detect(
+                data, self._is_final or is_full, self._settings, source.name, known, is_idle
+            )
         except OnadError as error:
             # Nobody asked for this file by name, and the live log must go on.
             if not resume or resume.is_named or not resume.is_rotated:
@@ -97,6 +124,8 @@ class Framer:
         start = self._resume.position if self._resume else self.position
         dialect = dialect.continued(start.columns, self._columns)
         self._parser = dialect.parser(self._settings, self._source.name)
+        if self._source.is_regular:
+            self._parser.written_at = self._source.status.st_mtime
         if start.offset > dialect.start:
             self._source.seek(start.offset, start.tail)
             self.position, data = start, b""

@@ -2,6 +2,7 @@
 
 from onad_cli.core.batch import Batch
 from onad_cli.core.errors import Notify
+from onad_cli.core.templates import KIND
 from onad_cli.fields.decoder import Decoded, Decoder
 from onad_cli.formats.records import Records
 from onad_cli.run.field_watch import FieldWatch
@@ -18,6 +19,7 @@ class Intake:
         settings = model.config.input
         self.watch = FieldWatch(model, notify, is_new, frozen)
         self.late = LateFields.of(model, frozen, self.watch.say_once) if late else None
+        self._message = settings.message if settings.message in settings.categories else None
         self._mute = Mute(settings, notify) if settings.mute else None
         # Under `auto`, a late number may need times though no column does.
         is_auto = model.request.merged().detector.name == "auto"
@@ -26,6 +28,9 @@ class Intake:
         self.decode = Decoder(settings, columns, model.other_fields, self.has_times, labels).decode
 
     def batch_of(self, records: Records, decoded: Decoded) -> Batch:
+        if self._message:
+            # The first records come back from the state with their kinds as a field.
+            decoded.batch.texts[self._message] = records.derived.get(KIND) or records.text(KIND)
         if self.late and len(records):
             self.late.separate(records, decoded)
         self.watch.check(records, decoded)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from onad_cli.core.errors import Notify
 from onad_cli.core.incident import RowEvent
 from onad_cli.core.results import Results
+from onad_cli.core.templates import TEMPLATE_ID
 from onad_cli.core.wanted import SCORES, Wanted
 from onad_cli.fields.decoder import Decoded
 from onad_cli.formats.columnar import object_records
@@ -13,6 +14,7 @@ from onad_cli.run.events import Block, Consumer, End, Event, Scored, Tick
 from onad_cli.run.mute import read_mute
 from onad_cli.run.resolver import Resolver
 from onad_cli.run.scorer import BlockScorer
+from onad_cli.run.stepping import steps_of, uses_templates
 from onad_cli.state.model import Model
 from onad_cli.steps.step import Step, Steps
 
@@ -40,7 +42,7 @@ class Loop:
         self._model, self._notify, self._consumers = model, notify, consumers
         self._frozen, self._wanted = frozen, wanted
         self._features = wanted.features
-        self._steps = Steps(steps) if steps else None
+        self._own_steps = steps
         self._begin()
         self._waiting: list[Records] = []
         """First records that cannot go out until the config is resolved: features have names."""
@@ -52,6 +54,15 @@ class Loop:
         is_ready = model.pipeline and not model.target
         how = (self._notify, self._frozen, self._wanted)
         self._scorer = BlockScorer(model, *how) if is_ready else None
+        self._choose_steps()
+
+    def _choose_steps(self) -> None:
+        steps = [*self._own_steps, *steps_of(self._model, self._notify, self._frozen, self._wanted)]
+        self._steps = Steps(steps) if steps else None
+
+    @property
+    def _depends_on_steps(self) -> bool:
+        return bool(self._own_steps) or TEMPLATE_ID in self._model.config.input.group_by
 
     def _adapt(self, first: Records | None) -> None:
         from onad_cli.run.adaptation import adapt
@@ -61,7 +72,7 @@ class Loop:
 
     def prepare(self, records: Records) -> Decoded | None:
         """Do ahead of `feed`, on any thread, what does not depend on earlier records."""
-        if self._scorer and len(records) and not self._steps:
+        if self._scorer and len(records) and not self._depends_on_steps:
             return self._scorer.decode(records)
         return None
 
@@ -79,11 +90,12 @@ class Loop:
         if isinstance(event, End):
             self._finish(event.is_whole)
             return
-        if self._steps:
-            for records in _stepped(self._steps, event):
+        if isinstance(event, Block):
+            for records in self._steps.feed(event.records) if self._steps else [event.records]:
+                self._score(event if records is event.records else Block(records))
+        elif self._steps:
+            for records in self._steps.tick(event.now):
                 self._score(Block(records))
-        elif isinstance(event, Block):
-            self._score(event)
         for consumer in self._consumers:
             consumer.pause(is_idle=isinstance(event, Tick))
 
@@ -109,6 +121,8 @@ class Loop:
     def _resolve(self) -> None:
         waiting, self._waiting = self._waiting, []
         self._scorer = self._resolver.resolve(self._passed_on)
+        if not uses_templates(self._model, self._wanted):
+            self._choose_steps()
         for records in waiting:
             self._emit(self._scorer.score(records))
 
@@ -137,7 +151,3 @@ class Loop:
         for scored in blocks:
             for consumer in self._consumers:
                 consumer.take(scored)
-
-
-def _stepped(steps: Step, event: Block | Tick) -> Iterable[Records]:
-    return steps.tick(event.now) if isinstance(event, Tick) else steps.feed(event.records)

@@ -69,8 +69,9 @@ class Output(Consumer):
         earlier, encoding = self.sink.first_bytes(), self.model.config.input.encoding
         has_drift = bool(self.model.config.drift)
         style = Style(self.options.prefix, has_drift, earlier, self._notify, self.sink.is_terminal)
-        style = replace(style, has_incident=self.options.wanted.incident)
-        if self.options.wanted.band:
+        wanted = self.options.wanted
+        style = replace(style, has_incident=wanted.incident, has_template=wanted.template)
+        if wanted.band:
             pipeline, settings = self.model.pipeline, self.model.config.input
             fields = pipeline.numbers if pipeline else likely_numbers(settings, first)
             style = replace(style, band_fields=fields)

@@ -1,5 +1,6 @@
 """Micro-batches that follow the input: large from a file, single records from a live pipe."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -119,7 +120,7 @@ class Reader:
         while not source.has_ended:
             if not source.wait(0):
                 yield from self._drain(0)
-                yield from self._wait_for(source)
+                yield from self._wait_for(source, framer)
             if source.is_regular and self._ahead:
                 # A file never keeps us waiting, so it is read while the blocks before are scored.
                 future = self._pool.submit(self._step, source, framer)
@@ -131,6 +132,7 @@ class Reader:
                 is_last = opened.is_last and source.has_ended and block is blocks[-1]
                 yield from self._submit(block, size >= _THREADED_BYTES, is_last)
             if self.pace.stop_signal and not (size and framer.unfinished):
+                yield from () if source.is_regular else self._release(framer)
                 self.cut_short = b"" if source.is_regular else framer.unfinished
                 return
         self._names = framer.position.columns
@@ -148,11 +150,19 @@ class Reader:
         self.bytes_read = self._bytes_before + source.bytes_read
         return len(data), list(framer.feed(data))
 
-    def _wait_for(self, source: Source) -> Iterator[Tick]:
+    def _release(self, framer: Framer) -> Iterator[Block]:
+        for block in framer.release():
+            yield from self._submit(block, False, False)
+
+    def _wait_for(self, source: Source, framer: Framer) -> Iterator[Block | Tick]:
+        left = framer.patience or math.inf
         while not self.pace.stop_signal:
             yield Tick(time.time())
-            if source.wait(_IDLE_SECONDS, self.pace.wake):
+            if source.wait(min(left, _IDLE_SECONDS), self.pace.wake):
                 return
+            if (left := left - _IDLE_SECONDS) <= 0:
+                left = math.inf
+                yield from self._release(framer)
 
 
 def _rest_of_line(source: Source, framer: Framer) -> bytes:

@@ -14,4 +14,5 @@ def input_columns(settings: Input) -> list[Column]:
 
 def context_of(settings: Input) -> Context:
     has_label = settings.label is not None
-    return Context(tuple(settings.features), settings.time, has_label, settings.timezone or "UTC")
+    clock = settings.time, has_label, settings.timezone or "UTC"
+    return Context(tuple(settings.features), *clock, settings.message, bool(settings.group_by))

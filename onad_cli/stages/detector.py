@@ -1,6 +1,6 @@
 """The base of all detectors: what they learn from, and how they account for a score."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from onad_cli.config.values import doc
 from onad_cli.core.batch import Batch, Column, by_name, numeric
-from onad_cli.numerics.arrays import Floats, Ints
+from onad_cli.numerics.arrays import Flags, Floats, Ints
 from onad_cli.numerics.counting import count_up
 from onad_cli.numerics.keyed import Places, counts
 from onad_cli.stages.baseline import Baseline
@@ -38,6 +38,10 @@ class Detection:
     """A ceiling over it, from one that knows what is normal. The floor goes first."""
     band: tuple[Floats, Floats] | None = None
     """The lowest and highest normal value of each column, from one that knows them."""
+    is_news: Flags | None = None
+    """The rows that are anomalies whatever the threshold."""
+    details: Callable[[int], dict[str, str]] | None = None
+    """For a row: in words, what is odd about some of its fields."""
 
 
 class Attribution(NamedTuple):

@@ -64,6 +64,9 @@ class Context:
     time: str | None = None
     has_label: bool = False
     timezone: str = "UTC"
+    message: str | None = None
+    """The field whose values, as a category, are templates."""
+    has_keys: bool = False
     is_ordered: bool = False
     """Whether the first records follow on from one another. Known only to `resolve`."""
 

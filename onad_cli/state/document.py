@@ -31,6 +31,7 @@ from onad_cli.state.last_time import LastTime
 from onad_cli.state.migrations import FORMAT, migrated
 from onad_cli.state.model import Model
 from onad_cli.state.pieces import CHECKSUM, Row, Skeleton, with_checksum
+from onad_cli.steps.templates.known import KnownTemplates, SavedTemplates
 
 _EXPORT_NOTE = "# An onad model. Edit it if you like; `onad state import` makes a state of it.\n"
 _FEW_NODES = 64
@@ -68,6 +69,7 @@ class _Document(Options, frozen=True, kw_only=True):
     accepted: tuple[Acceptance, ...] = ()
     unsent: tuple[str, ...] = ()
     """Events, as JSON."""
+    templates: SavedTemplates | None = None
     keys: Count | None = None
     turnover: Turnover = ()
     late_fields: Annotated[tuple[str, ...], doc("", max_length=LATE_FIELDS)] = ()
@@ -93,6 +95,7 @@ def _content(model: Model) -> dict[str, Any]:
         "last_time": None if math.isnan(last_time := model.last_time.read()) else last_time,
         "accepted": plain(model.accepted),
         "unsent": [msgspec.json.encode(event).decode() for event in model.unsent],
+        "templates": None if model.templates is None else plain(model.templates.saved()),
     }
     content = {name: value for name, value in content.items() if value}
     if pipeline := model.pipeline:
@@ -193,6 +196,7 @@ def _restore(document: _Document, is_export: bool) -> Model:
         accepted=list(document.accepted),
         unsent=[msgspec.json.decode(event, type=Event) for event in document.unsent],
         last_time=LastTime(document.last_time),
+        templates=KnownTemplates.restored(document.templates) if document.templates else None,
     )
     if document.keys is not None:
         model.pipeline, model.late_fields = (

@@ -30,6 +30,7 @@ from onad_cli.formats.records import Flat
 from onad_cli.numerics.arrays import Array, Flags, Ints
 from onad_cli.state.counters import Counters
 from onad_cli.state.last_time import LastTime
+from onad_cli.steps.templates.known import KnownTemplates
 
 
 @dataclass
@@ -56,6 +57,7 @@ class Model:
     late: dict[Kind, Pipeline] = field(default_factory=dict)
     """For the fields that a key has no column for."""
     late_fields: dict[str, None] = field(default_factory=dict)
+    templates: KnownTemplates | None = None
     target: Request | None = None
     """What it is to be adapted to, once this run's first records have come. It is not saved."""
 

@@ -57,6 +57,21 @@ def _of_key(pipeline: Pipeline, slot: int, key: Key, late: dict[str, str]) -> di
     }
 
 
+def _templates(model: Model) -> list[dict[str, Any]]:
+    """The commonest first."""
+    known = [] if model.templates is None else model.templates.all()
+    return [
+        {
+            "id": t.id,
+            "template": t.text,
+            "count": t.count,
+            "first_seen": t.first_seen,
+            "last_seen": t.last_seen,
+        }
+        for t in sorted(known, key=lambda each: -each.count)
+    ]
+
+
 def overview(model: Model, slots: list[int]) -> dict[str, Any]:
     config, pipeline = model.config, model.pipeline
     rule = config.threshold
@@ -77,6 +92,7 @@ def overview(model: Model, slots: list[int]) -> dict[str, Any]:
             | {"key": key_fields(config.input.group_by, each.key), "meaning": each.in_words()}
             for each in model.accepted
         ],
+        "templates": _templates(model),
         "open_incidents": [],
         "models": [],
     }

@@ -36,11 +36,12 @@ class Steps(Step):
 
     def feed(self, records: Records) -> Iterator[Records]:
         """Whatever the steps give, the block's bad records and its place in the input follow."""
-        rejects, records.rejects = records.rejects, []
-        yield from self._through(0, [records])
-        rest = records.emptied()
-        rest.rejects = rejects
-        yield rest
+        is_passed_on = False
+        for block in self._through(0, [records]):
+            is_passed_on |= block is records
+            yield block
+        if not is_passed_on:
+            yield records.emptied()
 
     def tick(self, now: float) -> Iterator[Records]:
         for after, step in enumerate(self._steps, 1):

@@ -7,6 +7,7 @@ from functools import cached_property
 from onad_cli.core.errors import OnadError
 from onad_cli.core.limits import COLUMNS
 from onad_cli.core.text import Text
+from onad_cli.formats import prose
 from onad_cli.formats.csv.reader import CsvDialect, header_names
 from onad_cli.formats.csv.scan import split_cells
 from onad_cli.formats.dialect import ReadingOptions
@@ -16,6 +17,8 @@ from onad_cli.formats.sniffing import Line, Sniffer
 
 _COMMA, _SEMICOLON = b",;"
 _MOST_TITLE_LINES = 64
+_MOST_TITLES_OF_TEXT = 3
+"""Under more than these, a table must have several columns, and numbers."""
 _MOST_LINES_IN_HEADER = 8
 _TIME_START = re.compile(r"\[?\d{1,4}[-/.:]\w{1,3}[-/.:]\d")
 
@@ -127,7 +130,7 @@ def _last_resort(lines: list[_Line], header: bool | None) -> _Found:
 
 
 class CsvSniffer(Sniffer):
-    usual_separators = b"\t;|,"
+    usual_separators = prose.SEPARATORS
 
     def __init__(self, source: str, options: ReadingOptions, start: int, newline: bytes) -> None:
         super().__init__(source, options, start, newline)
@@ -156,12 +159,25 @@ class CsvSniffer(Sniffer):
             len(cells) > COLUMNS for cells in line.splits.values()
         ):
             raise OnadError(f"{self.source} has more columns than the limit of {COLUMNS:,}")
-        if found := _settle(self._above, line, self.options.header):
+        if (found := _settle(self._above, line, self.options.header)) and self._is_table(
+            *found, line
+        ):
             return self._dialect(*found)
         self._above.append(line)
         if len(self._above) > _MOST_TITLE_LINES:
             return self._dialect(*_first_line(self._above, self.options.header))
         return None
+
+    def _is_table(self, first: _Line, is_header: bool, separator: int, row: _Line) -> bool:
+        """Two lines of prose may happen to have as many commas."""
+        if self.is_named or self.options.separator or self.options.header is not None:
+            return True
+        has_row = prose.is_row(row.text, separator)
+        if not is_header:
+            return has_row and prose.is_row(first.text, separator)
+        if sum(prose.is_prose(each.text) for each in self._above) > _MOST_TITLES_OF_TEXT:
+            return has_row and bool(first.splits) and any(_names_values(row))
+        return has_row or prose.is_header(first.text, separator)
 
     def settle(self) -> CsvDialect | None:
         if self._open and (dialect := self._judge(self._open)):

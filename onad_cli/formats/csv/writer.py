@@ -44,7 +44,8 @@ class CsvWriter(LineWriter):
         if dialect and dialect.header and dialect.separator == mark[0]:
             names = [dialect.header]
         ours = [
-            csv_cell(name, self.separator).encode() for name in (*style.names, *style.band_names)
+            csv_cell(name, self.separator).encode()
+            for name in (*style.names, *style.band_names, *style.template_names)
         ]
         self.header = mark.join(names + ours) + line_end
 
@@ -59,6 +60,10 @@ class CsvWriter(LineWriter):
         columns = map(number_text, self.style.band_columns(results, rows))
         return csv_rows([Text.empty(len(rows)), *columns], len(rows), self.separator, guard=False)
 
+    def templates(self, columns: list[Text]) -> Text:
+        rows = len(columns[0])
+        return csv_rows([Text.empty(rows), *columns], rows, self.separator, guard=True)
+
     def _columns_of(self, header: bytes) -> tuple[str, ...]:
         cells = split_cells(header, ord(self.separator))
         names, ours = header_names(cells.strings()) if cells else (), self.style.names
@@ -67,6 +72,7 @@ class CsvWriter(LineWriter):
             fields = tuple(name.removeprefix(lead) for name in names if name.startswith(lead))
             self.style = replace(self.style, band_fields=fields or self.style.band_fields)
             ours += self.style.band_names
+        ours += self.style.template_names
         if list(names[-len(ours) :]) != ours:
             raise UsageError("the output file has another header than this run's: use a new file")
         return names[: -len(ours)]
@@ -82,7 +88,7 @@ class CsvWriter(LineWriter):
             cuts = Cuts.own(records.spans, rows)
         else:
             cuts = Cuts.of(self._by_name(records, rows))
-        return [self.appended(cuts, results, rows)]
+        return [self.appended(cuts, records, results, rows)]
 
     def _by_name(self, records: Records, rows: Ints) -> Text:
         columns, is_csv = self._columns, isinstance(records, CsvRecords)

@@ -70,7 +70,7 @@ class InfluxSniffer(Sniffer):
 
     def offer(self, line: Line) -> Dialect | None:
         text = line.text.strip()
-        if self.options.format == INFLUX.name:
+        if self.is_named:
             return self.assume()
         if not self._is_possible or self.options.separator or text[:1] in b"#":
             return None

@@ -195,7 +195,7 @@ class JsonSniffer(Sniffer):
     _is_first = True
 
     def offer(self, line: Line) -> Dialect | None:
-        text, is_named = line.text, self.options.format == JSONL.name
+        text, is_named = line.text, self.is_named
         if not text.strip() or (self.options.separator and not is_named):
             return None
         if self._is_first:

@@ -11,7 +11,7 @@ from onad_cli.formats.append import Cuts, Layout
 from onad_cli.formats.jsonl.reader import JsonRecords
 from onad_cli.formats.line_writer import LineWriter
 from onad_cli.formats.records import Records
-from onad_cli.formats.rows import join_cells, nulled
+from onad_cli.formats.rows import join_cells, json_cells, nulled
 from onad_cli.formats.writer import Chunk, Style
 from onad_cli.numerics.arrays import Ints
 
@@ -45,6 +45,16 @@ class JsonWriter(LineWriter):
         )
         return whole.replaced(unscored, Text.of_bytes([key + b"null"]).take(unscored * 0))
 
+    def templates(self, columns: list[Text]) -> Text:
+        cells = [
+            (
+                b",%b:" % orjson.dumps(name),
+                *json_cells(text, text.start == text.end, literals=False),
+            )
+            for name, text in zip(self.style.template_names, columns, strict=True)
+        ]
+        return join_cells(cells, len(columns[0]))
+
     def encode(self, records: Records, results: Results, rows: Ints) -> list[Chunk]:
         if not len(rows):
             return []
@@ -52,4 +62,4 @@ class JsonWriter(LineWriter):
             cuts = Cuts.own(records.spans, rows)
         else:
             cuts = Cuts.of(records.as_json().take(rows), closing=1)
-        return [self.appended(cuts, results, rows)]
+        return [self.appended(cuts, records, results, rows)]

@@ -10,6 +10,7 @@ from pyarrow import parquet
 from onad_cli.core.errors import UsageError, listing
 from onad_cli.core.incident import Mark
 from onad_cli.core.results import Results
+from onad_cli.core.text import Text
 from onad_cli.formats.arrow_columns import string_array
 from onad_cli.formats.numbers import BOOLEAN, MISSING, NUMBER
 from onad_cli.formats.parquet.reader import TableRecords
@@ -54,6 +55,13 @@ def _type_of(records: Records, name: str) -> Any:
     return pa.float64() if kinds == {NUMBER} and not is_code else pa.string()
 
 
+def _texts(text: Text) -> Any:
+    whole, valid = string_array(text), np.packbits(text.end > text.start, bitorder="little")
+    return pa.Array.from_buffers(
+        pa.string(), len(text), [pa.py_buffer(valid), *whole.buffers()[1:]]
+    )
+
+
 class ParquetWriter(Writer):
     def __init__(self, style: Style, first: Records) -> None:
         super().__init__(style, first)
@@ -71,11 +79,7 @@ class ParquetWriter(Writer):
     def _column(self, records: Records, name: str, rows: Ints) -> Any:
         kind = self._types[name]
         if kind == pa.string():
-            text = records.verbatim(name).take(rows)
-            whole, valid = string_array(text), np.packbits(text.end > text.start, bitorder="little")
-            return pa.Array.from_buffers(
-                kind, len(rows), [pa.py_buffer(valid), *whole.buffers()[1:]]
-            )
+            return _texts(records.verbatim(name).take(rows))
         values, status = (each[rows, 0] for each in records.numbers([name]))
         if (status > MISSING).any():
             self._say_once(f"'{name}' is a numeric Parquet column: its text is written as null")
@@ -109,6 +113,10 @@ class ParquetWriter(Writer):
             self.style.band_names, self.style.band_columns(results, rows), strict=True
         ):
             table = table.append_column(name, pa.array(band, mask=np.isnan(band)))
+        for name, text in zip(
+            self.style.template_names, self.style.template_columns(records, rows), strict=True
+        ):
+            table = table.append_column(name, _texts(text))
         self._file = self._file or parquet.ParquetWriter(
             self._out, table.schema, compression="zstd"
         )

@@ -187,7 +187,7 @@ class PrometheusSniffer(Sniffer):
     _is_possible = True
 
     def offer(self, line: Line) -> Dialect | None:
-        text, is_named = line.text[:_LONGEST_CONTEXT], self.options.format == PROMETHEUS.name
+        text, is_named = line.text[:_LONGEST_CONTEXT], self.is_named
         if is_named or (self._is_possible and (_DESCRIPTION.match(text) or _SAMPLE.match(text))):
             return self.assume() if is_named or not self.options.separator else None
         self._is_possible &= not text.strip() or text.startswith(b"#")

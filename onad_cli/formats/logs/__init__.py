@@ -1,0 +1,1 @@
+"""Logs, and the tables that system tools print."""
