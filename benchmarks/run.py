@@ -16,6 +16,7 @@ import orjson
 import stages
 from fleets import fleets
 from inputs import Data
+from logs import logs
 from timing import ONAD, SIMPLE, best, config_file, heading, once, pipe_latency, row
 
 HERE = Path(__file__).parent
@@ -243,7 +244,7 @@ def cluster(folder):
 
 SECTIONS = {
     each.__name__: each
-    for each in (peers, shapes, scale, fleets, latency, commands, configs, api, cluster)
+    for each in (peers, shapes, scale, fleets, logs, latency, commands, configs, api, cluster)
 }
 SECTIONS["stages"] = stages.main
 

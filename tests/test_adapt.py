@@ -128,7 +128,8 @@ def test_a_format_1_model_moves_to_the_new_default(name, tmp_path):
     status, out, said = forked(*words, "--adapt")
     assert (status, out.count("\n")) == (0, 80)
     has_auto = name in ("default", "servers", "nested_auto")
-    assert ("Starting again: forecast" in said) == has_auto == bool(said)
+    assert ("Starting again: forecast" in said) == has_auto
+    assert bool(said) == (has_auto or name == "text_logs")
     stages = read_model(tmp_path / "state").pipeline.stages
     assert any(stage.name == "forecast" for stage in stages) == has_auto
     assert forked(*words) == forked(*words, "--adapt") == (0, "", "")

@@ -104,3 +104,13 @@ def test_the_memory_budget_caps_the_keys():
     scored(model, table(noise(3000), k=[f"k{n}" for n in range(3000)]))
     arrays = [array for _, owner in model.pipeline.walk() for array in owner.arrays.values()]
     assert 0.5 < sum(array.nbytes for array in arrays) / 2**20 <= 1
+
+
+def test_keys_that_report_keep_their_models_when_the_fleet_grows():
+    records = [
+        {"time": 1_700_000_000 + 60 * at, "k": key, "v": at % 7}
+        for at in range(60)
+        for key in range(20 if at < 40 else 300)
+    ]
+    out = scored(new_model({"limits": {"keys": 25}}, group_by=["k"]), records)
+    assert all(record["onad_score"] is not None for record in out[700:] if record["k"] < 20)

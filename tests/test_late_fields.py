@@ -103,3 +103,24 @@ def test_fit_and_backfill_learn_them(tmp_path):
     onad("backfill", tmp_path / "in", *words, "--workers", 1, "-o", tmp_path / "parts")
     whole = onad("run", *words[:2], input=jsonl(records)).stdout
     assert whole.endswith(onad("run", *words, input=jsonl(records[1300:])).stdout)
+
+
+def test_the_first_measurement_gets_the_columns_and_the_others_have_bands_too():
+    rng = np.random.default_rng(0)
+    lines = (
+        f"cpu a={a},b={b} {at}\nmem c={c},d={d} {at}\n"
+        for at, (a, b, c, d) in enumerate(rng.normal([1, 20, 300, 4000], 0.1, (99, 4)))
+    )
+    *_, cpu, mem = map(
+        json.loads, onad("run", "--with", "band", input="".join(lines)).out.splitlines()
+    )
+    expected = [
+        {n: round(band["expected"]) for n, band in r["onad_band"].items()} for r in (cpu, mem)
+    ]
+    assert expected == [{"fields.a": 1, "fields.b": 20}, {"fields.c": 300, "fields.d": 4000}]
+
+
+def test_init_leaves_the_fields_open_where_keys_differ(tmp_path):
+    data, words = jsonl(entities("door")), ("--group-by", "entity")
+    (config := tmp_path / "c.yaml").write_text(onad("init", *words, input=data).out)
+    assert onad("run", "-c", config, input=data).stdout == onad("run", *words, input=data).stdout

@@ -246,3 +246,36 @@ def test_long_format_with_no_key_gets_a_hint():
     said = onad("run", input=jsonl(long_records(40))).err
     assert said.endswith("add --group-by name,labels\n")
     assert onad("run", "--group-by", "name,labels", input=jsonl(long_records(40))).err == ""
+
+
+def test_one_cause_in_telegraf_gives_a_few_alerts():
+    rng = np.random.default_rng(0)
+    lines = (
+        f"cpu,cpu={core} usage={rng.uniform(48, 52) + 40 * (at >= 400)} {START + 15 * at}\n"
+        for at in range(410)
+        for core in range(50)
+    )
+    assert sum(record["onad_alert"] for record in read("".join(lines))[390 * 50 :]) == 5
+
+
+@pytest.mark.parametrize("text", [EXPOSITION, "m,a=b v=1 1767225600000000000\n" * 40])
+def test_a_bad_first_line_or_reply_costs_only_itself(text, tmp_path):
+    words = ("run", "--state", tmp_path / "s")
+    assert "is a web page" in onad(*words, input="<html>\n<h1>502</h1>\n", status=1).err
+    done = onad(*words, input="garbage here\n" + text * 4, status=65)
+    assert len(parse_jsonl(done.stdout)) == len(read(text * 4))
+    assert "line 1: not a" in onad(*words, input="the target is down\n", status=65).err
+
+
+def test_the_other_commands_know_the_key_of_samples(tmp_path):
+    (log := tmp_path / "log").write_bytes(scrapes(300, {(250, "a", "queue")}))
+    (mute := tmp_path / "mute.csv").write_text(f"start,end,labels.job\n{START},{START + 99999},a\n")
+    whole = onad("run", log).stdout
+    assert (
+        b'"onad_alert":true' in whole
+        and not onad("run", log, "--mute", mute, "--only", "alerts").out
+    )
+    onad("backfill", log, "--workers", 1, "-o", tmp_path / "parts")
+    parts = b"".join(path.read_bytes() for path in (tmp_path / "parts").glob("*.jsonl"))
+    assert sorted(parts.splitlines()) == sorted(whole.splitlines())
+    assert "queue, a, z" in onad("report", input=whole).out

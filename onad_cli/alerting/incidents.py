@@ -42,7 +42,7 @@ class IncidentsState(NamedTuple):
 
 
 class Incidents(Keyed):
-    def __init__(self, key_of: Callable[[int], dict[str, str]], sharing: Sharing | None) -> None:
+    def __init__(self, key_of: Callable[[int], dict[str, str]], sharing: list[Sharing]) -> None:
         super().__init__()
         self._key_of, self._sharing = key_of, sharing
         self._cooldown = self.adopt("cooldown", Cooldown())

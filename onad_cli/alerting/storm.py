@@ -29,7 +29,7 @@ class Storm:
         self,
         incidents: Any,
         key_of: Callable[[int], dict[str, str]],
-        sharing: Sharing,
+        sharing: list[Sharing],
         slots: list[int],
     ) -> None:
         self._incidents, self._key_of, self._sharing = incidents, key_of, sharing
@@ -38,23 +38,25 @@ class Storm:
         for slot in slots:
             self._join(slot)
 
-    def _family(self, slot: int) -> set[int]:
-        return self._families.setdefault(self._sharing.family_of(self._key_of(slot)), set())
+    def _family(self, slot: int, sharing: Sharing) -> set[int]:
+        return self._families.setdefault(sharing.family_of(self._key_of(slot)), set())
 
     def _join(self, slot: int) -> None:
-        self._family(slot).add(slot)
+        for sharing in self._sharing:
+            self._family(slot, sharing).add(slot)
         self._open.add(slot)
 
     def leader(self, slot: int, severity: int) -> int | None:
         """The key whose incident, at least as severe, stands for this one's. If none, it opens."""
-        m, fewest = self._incidents, self._sharing.fewest
+        m = self._incidents
 
         def is_alive(at: int) -> bool:
             return bool(m.id[at]) and not m.last_anomaly[slot] - m.last_anomaly[at] > _FRESH_SECONDS
 
-        if len(list(islice(filter(is_alive, self._open), fewest))) == fewest:
-            for at in sorted(self._family(slot)):
-                if is_alive(at) and m.severity[at] >= severity:
-                    return at
+        for sharing in self._sharing:
+            if len(list(islice(filter(is_alive, self._open), sharing.fewest))) == sharing.fewest:
+                for at in sorted(self._family(slot, sharing)):
+                    if is_alive(at) and m.severity[at] >= severity:
+                        return at
         self._join(slot)
         return None

@@ -76,13 +76,13 @@ def backfill(
         raise UsageError(f"{output} already holds parts: give -o a new folder")
     with ExitStack() as stack:
         model, store = open_model(stack, state, flags.request(config), frozen, wait)
-        if not (frozen or model.config.input.group_by):
-            raise UsageError("a model that learns is split by key: give --group-by, or --frozen")
         terminal = stack.enter_context(Terminal(quiet))
         inputs = Inputs(files, model.config.input, terminal)
         inputs.bad.model = model
         if not _resolve(model, inputs, terminal, frozen):
             return 0
+        if not (frozen or model.config.input.group_by):
+            raise UsageError("a model that learns is split by key: give --group-by, or --frozen")
         client = stack.enter_context(connect(scheduler, workers))
         folder.mkdir(parents=True, exist_ok=True)
         work = stack.enter_context(

@@ -25,5 +25,5 @@ def init(
         raise UsageError("no records to make a config for")
     census = resolver.census()[0]
     resolved = build_pipeline(model, census).config
-    Sink(1, "stdout").write(starter_config(resolved, census).encode())
+    Sink(1, "stdout").write(starter_config(resolved, model.request.merged(), census).encode())
     return inputs.bad.status

@@ -2,16 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from onad_cli.core.batch import Batch
 from onad_cli.core.incident import Mark, RowEvent
 from onad_cli.core.incident import Reason as Reason
+from onad_cli.core.text import Text
 from onad_cli.numerics.arrays import Flags, Floats, Ints
 
 MOST_REASONS = 3
 BAND_PARTS = ("expected", "low", "high")
+
+
+class LateBands(NamedTuple):
+    """One for each late number, in the order of their rows."""
+
+    rows: Ints
+    fields: Text
+    band: Floats
 
 
 @dataclass(slots=True)
@@ -32,6 +42,7 @@ class Results:
     band: Floats | None = None
     """If asked for: by row and numeric feature, the `BAND_PARTS`."""
     band_fields: tuple[str, ...] = ()
+    late_bands: "LateBands | None" = None
 
     def rows(self, only: str | None) -> Ints:
         """All rows, or those of the `anomalies` or the `alerts`."""

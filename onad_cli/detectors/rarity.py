@@ -16,7 +16,7 @@ from onad_cli.numerics.arrays import Array, Flags, Floats, Ints
 from onad_cli.numerics.jit import helper, kernel
 from onad_cli.numerics.keyed import Keyed, Places, amounts
 from onad_cli.numerics.shares import WINDOW, accepted, arrive, recent_counts, recent_share
-from onad_cli.numerics.tally import count_word, entry_of, tally_arrays, tally_size, weight_of
+from onad_cli.numerics.tally import count_word, entry_of, tally_arrays, tally_size
 from onad_cli.stages.bars import AT_THE_BAR, BELOW_THE_BAR, surprise_of
 from onad_cli.stages.detector import Detection, Detector, DetectorOptions, Out, row_sums
 from onad_cli.stages.options import Capacity
@@ -70,8 +70,9 @@ class Signs(NamedTuple):
 def _grade(records: float, count: float) -> int:
     if not count > 0:
         return _GRADES - 1
-    halvings = math.log2(max(records / count, 1.0))
-    return int(2 * halvings) if halvings < _GRADES / 2 - 1 else _GRADES - 2
+    ratio = max(records / count, 1.0)
+    # The exponent of its square is twice its logarithm, rounded down.
+    return min(int(np.float64(ratio * ratio).view(np.int64) >> 52) - 1023, _GRADES - 2)
 
 
 @helper
@@ -79,11 +80,13 @@ def _surprise(m: RarityState, slot: int, rows: WordRows, row: int, out: Signs) -
     view, as_rare = rows.column, m.as_rare[slot, rows.column]
     records, has_words = m.records[slot, view], rows.first[row] < rows.stop[row]
     m.clock[slot, view] += has_words
-    cubes = surge = new_words = 0.0
+    cubes = rarity = surge = new_words = 0.0
     for word in rows.hashes[rows.first[row] : rows.stop[row]]:
         entry = entry_of(m, slot, view, word)
         count = m.weights[slot, view, entry] if m.hashes[slot, view, entry] == word else 0.0
-        cubes += math.log((as_rare[0] + 0.5) / (as_rare[_grade(records, count)] + 0.5)) ** 3
+        grade = _grade(records, count)
+        rarity = math.log((as_rare[0] + 0.5) / (as_rare[grade] + 0.5)) if grade else 0.0
+        cubes += rarity**3
         recent: Any = m.recent[slot, view, entry]
         new_words += not count
         if recent.seen_at != m.clock[slot, view] and (count or rows.learn[row]):
@@ -93,7 +96,8 @@ def _surprise(m: RarityState, slot: int, rows: WordRows, row: int, out: Signs) -
                 out.lately[row, view] = recent_share(recent.times, records)
             if count and rows.learn[row]:
                 m.weights[slot, view, entry] = accepted(recent, count, records, LONGEST_RECORDS)
-    out.rarity[row, view] = np.cbrt(cubes) if has_words and as_rare[0] > 0 else math.nan
+    rarity = np.cbrt(cubes) if rows.stop[row] > rows.first[row] + 1 else rarity
+    out.rarity[row, view] = rarity if has_words and as_rare[0] > 0 else math.nan
     out.surge[row, view], out.new_words[row, view] = surge, new_words
     lately_new = max(as_rare[_GRADES - 1] - _NEW_WORDS_FREE, 0.0) + _LEAST_NEW_WORDS
     out.novelty[row, view] = math.log(records / 3 / lately_new) if new_words and records else 0.0
@@ -110,10 +114,9 @@ def _learn(m: RarityState, slot: int, rows: WordRows, row: int) -> None:
     for grade in range(_GRADES):
         as_rare[grade] *= decay
     for word in range(rows.first[row], rows.stop[row]):
-        count = weight_of(m, slot, view, rows.hashes[word])
+        count = m.weights[slot, view, count_word(m, slot, view, rows.hashes[word])] - 1
         for grade in range(_grade(m.records[slot, view], count) + 1):
             as_rare[grade] += 1.0
-        count_word(m, slot, view, rows.hashes[word])
     m.records[slot, view] += 1
     if m.records[slot, view] >= 2 * m.memory and not rows.fitting:
         m.records[slot, view] /= 2

@@ -1,10 +1,11 @@
 """A hash table of slots. When it is full, a new key may only take the place of an idle one."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from onad_cli.numerics.arrays import Array, Flags, Ints
+from onad_cli.numerics.arrays import Array, Flags, Floats, Ints
 from onad_cli.numerics.jit import helper, kernel
 
 UNKNOWN, _NOT_YET = -1, -2
@@ -25,6 +26,8 @@ class Table(NamedTuple):
     hashes: Ints
     last_seen: Ints
     longest_gap: Ints
+    times: Array
+    """Those of each key's last record, and its longest absence, in seconds. 0 if unknown."""
     registers: Array
     most: int
 
@@ -32,6 +35,7 @@ class Table(NamedTuple):
 class Arrivals(NamedTuple):
     hashes: Ints
     may_join: Flags
+    times: Floats
     slots: Ints
     is_new: Flags
 
@@ -49,7 +53,7 @@ def _unlink(table: Table, slot: int) -> None:
 
 
 @helper
-def _free_slot(table: Table, newcomer: int, began: int) -> int:
+def _free_slot(table: Table, newcomer: int, time: float, began: int) -> int:
     """_NOT_YET if the table must grow first, or the rows since `began` be dealt with."""
     r: Any = table.registers[0]
     if r.used < table.most:
@@ -63,7 +67,13 @@ def _free_slot(table: Table, newcomer: int, began: int) -> int:
     for step in range(_SLOTS_TRIED):
         slot = (r.hand + step) % r.used
         seen = table.last_seen[slot]
-        if r.clock - seen > max(patience, _GAPS_TO_IDLE * table.longest_gap[slot]):
+        # One round of a fleet that has just grown is many records, but hardly any time.
+        last: Any = table.times[slot]
+        is_recent = abs(time - last.time) <= _GAPS_TO_IDLE * last.longest_wait > 0
+        if (
+            r.clock - seen > max(patience, _GAPS_TO_IDLE * table.longest_gap[slot])
+            and not is_recent
+        ):
             if seen > began:
                 return _NOT_YET
             if not r.probe or r.clock - r.probe_seen > _PROBE_PATIENCE * patience:
@@ -74,6 +84,15 @@ def _free_slot(table: Table, newcomer: int, began: int) -> int:
             return int(slot)
     r.hand, r.refused = (r.hand + _SLOTS_TRIED) % r.used, r.refused + 1
     return UNKNOWN
+
+
+@helper
+def _note_time(last: Any, time: float) -> None:
+    """One wrong time can only double the longest wait."""
+    if math.isfinite(time):
+        wait, longest = (time - last.time) * (last.time != 0), last.longest_wait
+        last.time = time
+        last.longest_wait = max(min(wait, 2 * longest) if longest else wait, longest * (1 - 2**-8))
 
 
 @kernel
@@ -87,18 +106,20 @@ def assign(table: Table, rows: Arrivals, learns: bool) -> int:
         while slot != UNKNOWN and table.hashes[slot] != key:
             slot = table.links[slot]
         if slot == UNKNOWN and learns and rows.may_join[row]:
-            slot = _free_slot(table, key, began)
+            slot = _free_slot(table, key, rows.times[row], began)
             if slot == _NOT_YET:
                 return row
             if slot != UNKNOWN:
                 table.hashes[slot], table.links[slot] = key, table.heads[bucket]
                 table.heads[bucket], rows.is_new[row] = slot, True
                 table.last_seen[slot], table.longest_gap[slot] = r.clock + 1, 0
+                table.times[slot].time = table.times[slot].longest_wait = 0.0
         r.clock += learns
         if slot != UNKNOWN and learns:
             gap, longest = r.clock - table.last_seen[slot], table.longest_gap[slot]
             # An old absence is forgotten over some hundreds of the key's records.
             table.longest_gap[slot] = max(gap, longest - (longest >> 8))
             table.last_seen[slot] = r.clock
+            _note_time(table.times[slot], rows.times[row])
         rows.slots[row] = slot
     return len(rows.hashes)

@@ -8,10 +8,11 @@ from onad_cli.core.batch import Batch
 from onad_cli.core.keys import Key, key_fields
 from onad_cli.core.text import Text, key_hashes
 from onad_cli.engine.key_table import REGISTERS, SAVED, UNKNOWN, Arrivals, Table, assign
-from onad_cli.numerics.arrays import Array, Flags, Ints
-from onad_cli.numerics.keyed import Keyed, counts, strings
+from onad_cli.numerics.arrays import Array, Flags, Floats, Ints
+from onad_cli.numerics.keyed import Keyed, counts, named, strings
 
 _LARGE_MODEL_BYTES = 128 << 20
+_SLOTS_A_MOVE = 1024
 
 
 class Keys(Keyed):
@@ -20,6 +21,7 @@ class Keys(Keyed):
     def __init__(self, owner: Keyed, fields: Sequence[str]) -> None:
         super().__init__()
         self.keep(names=strings(len(fields)), last_seen=counts(), longest_gap=counts())
+        self.keep(times=named(fields="time longest_wait"))
         self.owner, self._fields = owner, fields
         self.grouped = bool(fields)
         self.most = 1
@@ -77,13 +79,31 @@ class Keys(Keyed):
         hashes = key_hashes(tuple(Text.of(column) for column in self.names.T))
         heads = np.full(1 << (2 * len(last_seen)).bit_length(), UNKNOWN)
         links, own, *unused = np.empty((4, len(last_seen)), np.int64)
-        scratch = Table(heads, links, own, unused[0], unused[1], np.zeros(1, REGISTERS), used)
+        times = self.layout["times"].for_kernel(self.arrays["times"])
+        scratch = Table(
+            heads,
+            links,
+            own,
+            unused[0],
+            unused[1],
+            np.zeros_like(times),
+            np.zeros(1, REGISTERS),
+            used,
+        )
         assign(scratch, _arrivals(hashes, np.ones(used, np.bool_)), True)
         if scratch.registers["used"][0] != used:
             raise ValueError("a key stands twice")
         gaps = self.arrays["longest_gap"]
-        self._table = Table(heads, links, own, last_seen, gaps, self._registers, 0)
+        self._table = Table(heads, links, own, last_seen, gaps, times, self._registers, 0)
         self._registers["clock"] = max(self.clock, last_seen.max())
+
+    def keep_only(self, slots: Ints) -> None:
+        """These, in rising order, move to the front, a few at a time so as to need no memory."""
+        for first in range(0, len(slots), _SLOTS_A_MOVE):
+            part = slots[first : first + _SLOTS_A_MOVE]
+            self.owner.copy_slots(slice(first, first + len(part)), self.owner, part)
+        self._registers["used"] = len(slots)
+        self.index()
 
     def knows(self, hashes: Ints) -> Flags:
         assign(self._table, found := _arrivals(hashes, np.zeros(len(hashes), np.bool_)), False)
@@ -107,7 +127,7 @@ class Keys(Keyed):
         hashes, done = key_hashes(batch.keys), 0
         may_join = np.ones(len(batch), np.bool_) if may_join is None else may_join
         while done < len(batch):
-            found = _arrivals(hashes[done:], may_join[done:])
+            found = _arrivals(hashes[done:], may_join[done:], batch.time[done:])
             if count := assign(self._table._replace(most=self.most), found, admit):
                 rows = batch if count == len(batch) else batch.take(slice(done, done + count))
                 if len(new := np.flatnonzero(found.is_new[:count])):
@@ -121,7 +141,7 @@ class Keys(Keyed):
                 self.index()
 
     def _welcome(self, batch: Batch, rows: Ints, slots: Ints) -> None:
-        seen = {name: self.arrays[name][slots] for name in ("last_seen", "longest_gap")}
+        seen = {name: self.arrays[name][slots] for name in ("last_seen", "longest_gap", "times")}
         self.owner.reset(slots)
         for name, values in seen.items():
             self.arrays[name][slots] = values
@@ -129,5 +149,6 @@ class Keys(Keyed):
             self.arrays["names"][slots, position] = text.take(rows).strings()
 
 
-def _arrivals(hashes: Ints, may_join: Flags) -> Arrivals:
-    return Arrivals(hashes, may_join, np.empty_like(hashes), np.zeros(len(hashes), np.bool_))
+def _arrivals(hashes: Ints, may_join: Flags, times: Floats | None = None) -> Arrivals:
+    times = np.full(len(hashes), np.nan) if times is None else times
+    return Arrivals(hashes, may_join, times, np.empty_like(hashes), np.zeros(len(hashes), np.bool_))

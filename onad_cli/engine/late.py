@@ -18,7 +18,8 @@ from onad_cli.core.batch import Batch, Kind
 from onad_cli.core.errors import UsageError
 from onad_cli.core.incident import SEVERITIES, Event, Reason
 from onad_cli.core.keys import FIELD_PART
-from onad_cli.core.results import MOST_REASONS, Results
+from onad_cli.core.results import MOST_REASONS, LateBands, Results
+from onad_cli.core.wanted import Wanted
 from onad_cli.engine.pipeline import Pipeline
 from onad_cli.numerics.arrays import Ints
 
@@ -86,7 +87,10 @@ def score_cells(
     pipeline: Pipeline, rows: Ints, cells: Batch, frozen: bool, times_of: TimesOf, results: Results
 ) -> None:
     """Add what is found of them to the `results` of their rows."""
-    found = pipeline.process(cells, frozen, times_of=lambda places: times_of(rows[places]))
+    wanted = Wanted(band=results.band is not None and bool(pipeline.numbers))
+    found = pipeline.process(cells, frozen, wanted, lambda places: times_of(rows[places]))
+    if found.band is not None:
+        results.late_bands = LateBands(rows, cells.keys[-1], found.band[:, 0])
     for at in sorted(found.why):
         row, reason = int(rows[at]), found.why[at][0] | {"field": cells.keys[-1][at]}
         results.why[row] = _joined(results.why.get(row), results.p[row], reason, found.p[at])

@@ -27,6 +27,7 @@ from onad_cli.engine.meters import Meters
 from onad_cli.engine.muting import Muting
 from onad_cli.engine.threads import KeyThreads
 from onad_cli.engine.warm_up import WarmUp
+from onad_cli.formats.registry import samples_keyed_by
 from onad_cli.numerics.arrays import Flags, Ints
 from onad_cli.numerics.counting import count_up
 from onad_cli.numerics.keyed import Keyed
@@ -59,9 +60,10 @@ class Pipeline(Keyed):
         self.warm_up = self.adopt("warm_up", WarmUp(self.columns, self.lookahead is not None))
         self.parts |= self.chain.parts
         explainer = self.adopt("explanation", Explainer(self.columns, self.chain))
-        are_series = bool(config.input.metric_type)
-        is_late = FIELD_PART in config.input.group_by
-        sharing = BY_KEY if is_late else BY_METRIC if are_series else None
+        are_series, group_by = bool(config.input.metric_type), config.input.group_by
+        own_key = tuple(name for name in group_by if name != FIELD_PART)
+        sharing = [BY_KEY] * (FIELD_PART in group_by)
+        sharing += [BY_METRIC] * bool(are_series or samples_keyed_by(own_key))
         self.incidents = self.adopt("incidents", Incidents(self.keys.key_of, sharing))
         self._meters = self.adopt("meters", Meters(self.chain)) if are_series else None
         self._muting = self.adopt("muting", Muting(self.chain))
@@ -100,9 +102,11 @@ class Pipeline(Keyed):
                 raise UsageError(f"threshold.fields: no feature matches '{pattern}' {hint}")
         most = min(limits.keys, limits.budget // self.key_bytes)
         if not most:
-            needed, limit = self.key_bytes >> 20, f"{limits.budget / 2**20:,.0f} MB"
+            needed, limit = (
+                f"{round(n / 2**20, 2):,g} MB" for n in (self.key_bytes, limits.budget)
+            )
             way = "use smaller stages, or raise limits.memory"
-            raise UsageError(f"one model needs {needed:,} MB, over the limit of {limit}: {way}")
+            raise UsageError(f"one model needs {needed}, over the limit of {limit}: {way}")
         self.config, self.threshold, self.keys.most = config, threshold, most
         self._judge.configure(config, accepted)
 

@@ -37,6 +37,7 @@ class Tally:
     """The first cells that are not numbers."""
     first_numbers: list[float] = field(default_factory=list)
     time_problem: Problem | None = None
+    first_record: int = 0
 
     @property
     def content(self) -> Content:
@@ -85,7 +86,8 @@ class Census:
             raise OnadError(f"{records.source}: more fields than the limit of {COLUMNS:,}")
         values, status = records.numbers(names)
         for column, name in enumerate(names):
-            tally = self.fields.setdefault(name, Tally())
+            first = self.records + int(np.append(status[:, column] != MISSING, True).argmax())
+            tally = self.fields.setdefault(name, Tally(first_record=first))
             self._count(tally, records, name, values[:, column], status[:, column])
         self.records += len(records)
 

@@ -74,14 +74,19 @@ def resolve(config: Config, census: Census, scores: bool = True) -> Config:
 
 def seldom_fields(asked: Config, settings: Input, census: Census) -> list[str]:
     """Where keys differ in their fields, the default gives columns only to those that most records
-    have, or else to the commonest. The others count as late."""
+    have, or else to the commonest and those that come with it. The others count as late."""
     is_open = asked.detector.name == "auto" and not (asked.transformers or settings.features)
     if not (is_open and settings.group_by) or asked.detector.options.columns:
         return []
     tallies = ((name, census.fields[name]) for name in _feature_kinds(settings, census, {}))
     counts = {name: tally.numbers + tally.others for name, tally in tallies}
-    least = min(census.records / 2, max(counts.values()))
-    return [name for name, count in counts.items() if count < least]
+    commonest = max(counts, key=counts.__getitem__)
+    own = counts[commonest], census.fields[commonest].first_record
+    return [
+        name
+        for name, count in counts.items()
+        if 2 * count <= census.records and (count, census.fields[name].first_record) != own
+    ]
 
 
 def likely_numbers(settings: Input, first: Records) -> tuple[str, ...]:

@@ -106,3 +106,7 @@ _FORMATS = (
 )
 INPUT_FORMATS = {each.name: each for each in _FORMATS if each.sniffer or each.file_reader}
 OUTPUT_FORMATS = {each.name: each for each in _FORMATS if each.writer}
+
+
+def samples_keyed_by(group_by: tuple[str, ...]) -> Format | None:
+    return next((each for each in _FORMATS if each.key and each.key == group_by), None)

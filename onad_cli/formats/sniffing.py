@@ -19,6 +19,7 @@ _NOT_TEXT = {
     b"\x28\xb5\x2f\xfd": "is compressed: give it as a file, or pipe it through zstdcat",
     b"\xfd7zXZ": "is compressed: give it as a file, or pipe it through xzcat",
     b"PAR1\x15": "is Parquet: give it as a file, or use --format parquet",
+    **dict.fromkeys((b"<html", b"<!DOCTYPE html", b"<!doctype html"), "is a web page, not records"),
     b"\xff\xfe": "is UTF-16, not UTF-8: use --encoding utf-16",
     b"\xfe\xff": "is UTF-16, not UTF-8: use --encoding utf-16",
 }

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from onad_cli.numerics.jit import helper
 from onad_cli.numerics.keyed import PerKey, named
 
@@ -12,6 +14,7 @@ LEAST_SHARE_REPEATED = 0.3
 LONGEST_BLIP = 4
 WINDOW = 50.0
 """A value's recent count fades over this many records."""
+_FADING = np.exp(-np.arange(20 * WINDOW) / WINDOW)
 # An exponential window holds as much evidence as a plain one of this many times its length.
 _WORTH = 1.5
 # Chance seldom takes a share this many standard deviations up.
@@ -26,8 +29,14 @@ def recent_counts(*shape: int) -> PerKey:
 
 
 @helper
+def _fading(records: float) -> float:
+    """What is left of a count after so many."""
+    return float(_FADING[int(records)]) if 0 <= records < len(_FADING) else 0.0
+
+
+@helper
 def _window(records: float) -> float:
-    return WINDOW * (1 - math.exp(-records / WINDOW))
+    return WINDOW * (1 - _fading(records))
 
 
 @helper
@@ -50,7 +59,7 @@ def _surge(recent: float, times: float, records: float) -> float:
 def arrive(recent: Any, now: float, times: float, records: float) -> float:
     """Count a value in, and return its surge. `now` also counts records that were not learned."""
     gap = max(now - recent.seen_at, 0.0)
-    count = recent.times * math.exp(-gap / WINDOW) if times else 0.0
+    count = recent.times * _fading(gap) if times else 0.0
     if gap * recent.times / WINDOW > _MISSED_TO_END:
         count = min(count, WINDOW * times / (records + 1))
     surge = _surge(count, times, records)

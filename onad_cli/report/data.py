@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from onad_cli.config.settings import Input
 from onad_cli.config.values import Names
 from onad_cli.core.errors import UsageError
+from onad_cli.core.keys import key_fields
 from onad_cli.core.names import matching
 from onad_cli.evaluation.metrics import Ranking
 from onad_cli.fields import field_names
@@ -29,6 +30,7 @@ from onad_cli.fields.roles import (
 from onad_cli.fields.spelling import in_any_case
 from onad_cli.files.spool import Spool
 from onad_cli.formats.records import Records
+from onad_cli.formats.registry import INFLUX, PROMETHEUS, Format
 from onad_cli.formats.writer import reasons_in, why_text
 from onad_cli.numerics.arrays import Flags, Floats, Ints
 from onad_cli.numerics.counting import count_up
@@ -78,6 +80,11 @@ class _Block(NamedTuple):
     blamed: Ints
 
 
+def _are_samples(format: Format, fields: list[str]) -> bool:
+    own = format.features or ("fields",)
+    return all(matching(name, fields) for name in ("name", "line", "time", *own))
+
+
 class ReportData:
     def __init__(self, settings: Input, prefix: str, census: Census) -> None:
         self._settings, self._prefix = settings, prefix
@@ -97,6 +104,8 @@ class ReportData:
         if self._prefix + "score" not in census.fields:
             raise UsageError(f"the records have no {self._prefix}score: pipe `onad run` into this")
         census.fields = {n: t for n, t in census.fields.items() if not n.startswith(self._prefix)}
+        scored_samples = (f for f in (INFLUX, PROMETHEUS) if _are_samples(f, list(census.fields)))
+        census.format = next(scored_samples, census.format)
         settings, names = with_roles(self._settings, census), list(census.fields)
         require_label(settings.label, census)
         group_by = settings.group_by or Names(filter(None, [likely_key(census)]))
@@ -107,7 +116,7 @@ class ReportData:
             if not matching(pattern, names):
                 raise missing_field(pattern, "feature", names)
             self.features += matching(pattern, names)
-        left_out = {self.time, self.label, *self.group_by}
+        left_out = {self.time, self.label, *(n for p in self.group_by for n in matching(p, names))}
         left_out |= {name for pattern in settings.ignore for name in matching(pattern, names)}
         self.features = self.features or [
             name
@@ -147,11 +156,14 @@ class ReportData:
             number = self._key_numbers.setdefault(key if is_known else 0, len(self.keys))
             if number == len(self.keys):
                 self.keys.append(
-                    Key(", ".join(t[first] for t in texts) if is_known else "(others)")
+                    Key(self._name([t[first] for t in texts]) if is_known else "(others)")
                 )
             self.keys[number].records += count
             numbers.append(number)
         return np.array(numbers)[found[2]]
+
+    def _name(self, key: list[str]) -> str:
+        return ", ".join(key_fields(self.group_by, key).values())
 
     def _note(self, anomaly: Incident, is_alert: bool) -> None:
         key = self.keys[anomaly.key]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import yaml
+from msgspec.structs import replace
 
 from onad_cli.config.registry import Choice
 from onad_cli.config.settings import Config, Input
@@ -58,11 +59,21 @@ def _advice(settings: Input, census: Census) -> Iterator[str]:
         yield f"  # group_by: {printable(_inline([key]))}"
 
 
-def starter_config(config: Config, census: Census) -> str:
+def starter_config(config: Config, asked: Config, census: Census) -> str:
+    """With keys, one key's fields may not be another's, and only an open choice allows for that."""
+    chosen, advice = [], list(_advice(config.input, census))
+    if config.input.group_by and not (asked.input.features or config.input.metric_type):
+        features = _inline(list(config.input.features))
+        chosen = [f"  # Chosen for the first keys: {printable(features)}. Others may differ."]
+        kept = {
+            name: getattr(asked.input, name)
+            for name in ("features", "categories", "text", "message")
+        }
+        config = replace(config, input=replace(config.input, **kept), detector=asked.detector)
     lines = [
         f"# Resolved from the first {census.records} records. `onad stages NAME` lists options."
     ]
-    lines += ["input:", *_section(config.input, "  "), *_advice(config.input, census)]
+    lines += ["input:", *_section(config.input, "  "), *chosen, *advice]
     lines.append("transformers:" if config.transformers else "transformers: []")
     for choice in config.transformers:
         lines += _stage(choice, "- ")

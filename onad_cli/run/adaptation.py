@@ -15,11 +15,13 @@ from onad_cli.core.names import is_glob, matching
 from onad_cli.engine.inheritance import Inheritance, inherit
 from onad_cli.engine.pipeline import Pipeline
 from onad_cli.fields.census import Census, Tally
+from onad_cli.fields.field_names import message_rank
 from onad_cli.formats.records import Records
-from onad_cli.formats.registry import INPUT_FORMATS, JSONL
+from onad_cli.formats.registry import JSONL, samples_keyed_by
 from onad_cli.run.resolver import build_pipeline
 from onad_cli.stages.columns import context_of
 from onad_cli.state.model import Model
+from onad_cli.steps.templates.known import KnownTemplates
 
 _CLOCK = ("time", "timezone")
 _SAMPLES = {"category": "a", "text": "a b c"}
@@ -32,7 +34,8 @@ def adapt(model: Model, first: Records | None, notify: Notify) -> None:
     if not old:
         model.config, model.request = target.merged(), to_remember(target)
         return
-    if _is_current(model, old, target):
+    message = _unlearned_message(old, target.merged())
+    if _is_current(model, old, target) and not message:
         model.configure()
         return
     asked = target.merged()
@@ -41,6 +44,8 @@ def adapt(model: Model, first: Records | None, notify: Notify) -> None:
     )
     if model.templates and asked.input.message not in (None, model.templates.field):
         model.templates = None
+    if message and not model.templates:
+        model.templates = KnownTemplates(message)
     trial = Model(asked, target, templates=model.templates)
     new = build_pipeline(trial, _census(model, old, asked, first))
     has_keys = new.config.input.group_by == old.config.input.group_by
@@ -67,6 +72,13 @@ def adapt(model: Model, first: Records | None, notify: Notify) -> None:
     model.pipeline, model.other_fields = new, [name for name in known if name not in features]
     model.configure()
     notify(_summary(model, old, done, has_keys and new.keys.grouped))
+
+
+def _unlearned_message(old: Pipeline, asked: Config) -> str | None:
+    """A feature that the default would now score by its templates."""
+    if asked.detector.name != "auto" or asked.transformers or asked.input.text:
+        return None
+    return next((name for name in old.config.input.text if message_rank(name) is not None), None)
 
 
 def _is_current(model: Model, old: Pipeline, target: Request) -> bool:
@@ -130,9 +142,7 @@ def _census(model: Model, old: Pipeline, asked: Config, first: Records | None) -
             fields[name] = Tally(numbers=int(has_numbers), all_whole=False, counts_up=False)
     census.has_fixed_fields |= not first
     if not (first or was.group_by):
-        census.format = next(
-            (f for f in INPUT_FORMATS.values() if f.key == settings.group_by), JSONL
-        )
+        census.format = samples_keyed_by(settings.group_by) or JSONL
     census.fields = fields | {name: tally for name, tally in seen.items() if name not in fields}
     return census
 

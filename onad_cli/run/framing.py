@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from onad_cli.config.load import with_flags
 from onad_cli.config.settings import Input
 from onad_cli.core.errors import OnadError
 from onad_cli.core.limits import RECORD_BYTES
@@ -11,6 +12,7 @@ from onad_cli.files.source import Source
 from onad_cli.formats.columnar import object_records
 from onad_cli.formats.dialect import Dialect, Parser, Unparsed
 from onad_cli.formats.records import Reject
+from onad_cli.formats.registry import TEXT, samples_keyed_by
 from onad_cli.formats.sniffing import detect
 from onad_cli.formats.spans import Spans
 
@@ -117,6 +119,18 @@ class Framer:
             return b""
         if not dialect:
             return b""
+        if (
+            dialect.format is TEXT
+            and not self._settings.format
+            and (samples := samples_keyed_by(self._settings.group_by))
+        ):
+            # An exporter's error message is a bad record, not a log.
+            dialect = (
+                detect(
+                    data, True, with_flags(self._settings, {"format": samples.name}), source.name
+                )
+                or dialect
+            )
         self._pending.clear()
         return self._begin(dialect, data)
 

@@ -20,6 +20,8 @@ _FIRST_BATCH_BYTES = 1 << 17
 _SMALLEST_BATCH_BYTES = 1 << 13
 _WIDE_RECORD_BYTES = 1500
 _BATCH_SECONDS = 0.25
+# To score a megabyte. A light model gains too little from larger batches to spend memory on them.
+_HEAVY_SECONDS = 0.006
 
 
 class Progress(Protocol):
@@ -109,11 +111,12 @@ class Inputs:
 
     def _adjust(self, seconds: float, rows: int) -> None:
         """Slow stages get smaller batches, so that a signal is answered promptly."""
-        # Each column costs a few calls a batch, which few rows would not pay for.
+        # Each column and each stage costs a few calls a batch, which few rows would not pay for.
         is_wide = rows * _WIDE_RECORD_BYTES < self.pace.batch_bytes
+        is_heavy = is_wide or seconds * BATCH_BYTES > _HEAVY_SECONDS * self.pace.batch_bytes
         if seconds > _BATCH_SECONDS:
             self.pace.batch_bytes = max(self.pace.batch_bytes // 2, _SMALLEST_BATCH_BYTES)
         elif seconds < _BATCH_SECONDS / 3:
             self.pace.batch_bytes = min(
-                self.pace.batch_bytes * 2, BATCH_BYTES * (4 if is_wide else 1)
+                self.pace.batch_bytes * 2, BATCH_BYTES * (4 if is_heavy else 1)
             )

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
+from msgspec.structs import replace
+
+from onad_cli.config.values import Names
 from onad_cli.core.errors import Notify
 from onad_cli.core.incident import RowEvent
 from onad_cli.core.results import Results
@@ -37,8 +40,9 @@ class Loop:
     ) -> None:
         if frozen:
             model.require_trained()
-        if model.config.input.mute:
-            read_mute(model.config.input)
+        if model.config.input.mute and not model.pipeline:
+            # So that a bad file stops the run at once, though the key's fields are yet to be known.
+            read_mute(replace(model.config.input, group_by=Names(["*"])))
         self._model, self._notify, self._consumers = model, notify, consumers
         self._frozen, self._wanted = frozen, wanted
         self._features = wanted.features

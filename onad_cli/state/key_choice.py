@@ -8,10 +8,8 @@ from onad_cli.alerting.relevance import Acceptance
 from onad_cli.core.errors import UsageError, suggest
 from onad_cli.core.keys import Key, key_field, key_fields, no_such_key
 from onad_cli.core.names import fits
-from onad_cli.engine.pipeline import Pipeline
 from onad_cli.fields.roles import key_parts
 from onad_cli.formats.columnar import object_records
-from onad_cli.numerics.arrays import Flags
 from onad_cli.state.model import Model
 
 
@@ -42,7 +40,10 @@ class KeyChoice:
     def __contains__(self, key: Sequence[str]) -> bool:
         fields = key_fields(self._group_by, key)
         patterns = self._patterns.items()
-        return all(any(fits(p, fields.get(name, "")) for p in own) for name, own in patterns)
+        return all(
+            any(fits(p, fields[name]) if name in fields else not p for p in own)
+            for name, own in patterns
+        )
 
     def none_among(self, keys: Sequence[Key]) -> UsageError:
         asked = ",".join(value for own in self._patterns.values() for value in own)
@@ -64,13 +65,10 @@ def forget(model: Model, choice: KeyChoice) -> list[Key]:
     if not goes.any():
         raise choice.none_among(keys)
     if old:
-
-        def stays(pipeline: Pipeline) -> Flags:
-            return np.array([key not in choice for key in pipeline.keys.all()], np.bool_)
-
         for pipeline in model.pipelines:
-            model.end_incidents(pipeline, np.flatnonzero(~stays(pipeline)))
-        model.keep_keys(stays)
+            stays = np.array([key not in choice for key in pipeline.keys.all()], np.bool_)
+            model.end_incidents(pipeline, np.flatnonzero(~stays))
+            pipeline.keys.keep_only(np.flatnonzero(stays))
     else:
         model.first_records = [r for r, go in zip(model.first_records, goes, strict=True) if not go]
     model.accepted = [each for each in model.accepted if each.key not in choice]

@@ -31,6 +31,10 @@ class PointRecords(ObjectRecords):
 
     json: JsonRecords
 
+    def text(self, name: str) -> Text:
+        """Nanoseconds have more digits than a float."""
+        return self.json.text(name)
+
     def objects(self) -> list[Any]:
         return self.json.objects()
 
@@ -66,17 +70,18 @@ class _InfluxDialect(Dialect):
 
 
 class InfluxSniffer(Sniffer):
-    _is_possible = True
+    _is_first = True
 
     def offer(self, line: Line) -> Dialect | None:
         text = line.text.strip()
         if self.is_named:
             return self.assume()
-        if not self._is_possible or self.options.separator or text[:1] in b"#":
+        if self.options.separator or text[:1] in b"#":
             return None
-        found, self._is_possible = _POINT.fullmatch(text), False
-        # `ERROR code=3` is a log's line.
-        return self.assume() if found and (found[2] or found[3] or found[1].islower()) else None
+        found, is_first, self._is_first = _POINT.fullmatch(text), self._is_first, False
+        # `ERROR code=3` is a log's line. After a bad line, it takes a time.
+        is_proved = found and (found[3] or (is_first and (found[2] or found[1].islower())))
+        return self.assume() if is_proved else None
 
     def assume(self) -> Dialect:
         return _InfluxDialect(self.start, self.newline)

@@ -1,19 +1,50 @@
 """Scored records as JSON Lines."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import orjson
 
-from onad_cli.core.results import BAND_PARTS, Reason, Results
+from onad_cli.core.results import BAND_PARTS, LateBands, Reason, Results
 from onad_cli.core.text import Text, number_text
 from onad_cli.formats.append import Cuts, Layout
+from onad_cli.formats.json_text import escaped
 from onad_cli.formats.jsonl.reader import JsonRecords
 from onad_cli.formats.line_writer import LineWriter
 from onad_cli.formats.records import Records
 from onad_cli.formats.rows import join_cells, json_cells, nulled
 from onad_cli.formats.writer import Chunk, Style
-from onad_cli.numerics.arrays import Ints
+from onad_cli.numerics.arrays import Flags, Floats, Ints
+
+Cell = tuple[bytes, Text, Flags]
+
+
+def _band_cells(name: Cell, band: Floats) -> list[Cell]:
+    """A field's name, and its band as an object."""
+    bare = np.zeros(len(band), np.bool_)
+    parts = (
+        (
+            b'%b"%b":' % (b"," if at else b":{", part.encode()),
+            nulled(number_text(own), ~np.isfinite(own)),
+            bare,
+        )
+        for at, (part, own) in enumerate(zip(BAND_PARTS, band.T, strict=True))
+    )
+    return [name, *parts, (b"}", Text.empty(len(band)), bare)]
+
+
+def _with_late(members: Text, late: LateBands, rows: Ints, has_no_columns: Flags) -> Text:
+    name = b",", escaped(late.fields), np.ones(len(late.rows), np.bool_)
+    each = join_cells(_band_cells(name, late.band), len(late.rows))
+    edges = np.append(0, each.end)
+    own = Text(
+        each.data, *(edges[np.searchsorted(late.rows, rows, side)] for side in ("left", "right"))
+    )
+    members = replace(members, end=np.where(has_no_columns, members.start, members.end))
+    return join_cells(
+        [(b"", text, np.zeros(len(rows), np.bool_)) for text in (members, own)], len(rows)
+    )
 
 
 class JsonWriter(LineWriter):
@@ -28,21 +59,22 @@ class JsonWriter(LineWriter):
 
     def band(self, results: Results, rows: Ints) -> Text:
         key, fields = b",%b:" % orjson.dumps(self.style.prefix + "band"), results.band_fields
-        numbers = results.band_of(fields, rows).reshape(len(rows), -1)
-        leads = [
-            b'%b"%b":'
-            % (b"," if part else b"%b%b:{" % (b"}," * (at > 0), orjson.dumps(field)), name.encode())
-            for at, field in enumerate(fields)
-            for part, name in enumerate(BAND_PARTS)
-        ]
-        bare, nothing = np.zeros(len(rows), np.bool_), Text.empty(len(rows))
-        texts = (nulled(number_text(column), ~np.isfinite(column)) for column in numbers.T)
-        cells = [(lead, text, bare) for lead, text in zip(leads, texts, strict=True)]
-        ends = (key + b"{", nothing, bare), (b"}" * (1 + bool(fields)), nothing, bare)
-        whole, unscored = (
-            join_cells([ends[0], *cells, ends[1]], len(rows)),
-            np.flatnonzero(np.isnan(results.score[rows])),
+        bare, nothing, band = (
+            np.zeros(len(rows), np.bool_),
+            Text.empty(len(rows)),
+            results.band_of(fields, rows),
         )
+        cells: list[Cell] = []
+        for at, field in enumerate(fields):
+            cells += _band_cells((b",%b" % orjson.dumps(field), nothing, bare), band[:, at])
+        members = join_cells(cells, len(rows))
+        if results.late_bands:
+            members = _with_late(
+                members, results.late_bands, rows, np.isfinite(band).sum(axis=(1, 2)) == 0
+            )
+        members = replace(members, start=np.minimum(members.start + 1, members.end))
+        whole = join_cells([(key + b"{", members, bare), (b"}", nothing, bare)], len(rows))
+        unscored = np.flatnonzero(np.isnan(results.score[rows]))
         return whole.replaced(unscored, Text.of_bytes([key + b"null"]).take(unscored * 0))
 
     def templates(self, columns: list[Text]) -> Text:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import orjson
@@ -18,6 +18,33 @@ from onad_cli.numerics.jit import kernel
 from onad_cli.numerics.vectors import copy
 
 _OPEN, _CLOSE, _QUOTE, _COMMA = b'{}",'
+
+
+class _Sorted(NamedTuple):
+    """Cells, field after field. Those of each code lie from `first` up to `stop`."""
+
+    first: Ints
+    stop: Ints
+    row: Ints
+    start: Ints
+    end: Ints
+
+
+@kernel
+def _sort(code: Ints, cells: Spans, stop: Ints, out: _Sorted) -> None:
+    """Of two cells of one name in a record, the last counts."""
+    for own in code:
+        out.stop[own] += 1
+    total = first = 0
+    for own in range(len(out.first)):
+        out.first[own], out.stop[own], total = total, total, total + out.stop[own]
+    for row in range(len(stop)):
+        for at in range(first, stop[row]):
+            own, place = code[at], out.stop[code[at]]
+            place -= place > out.first[own] and out.row[place - 1] == row
+            out.row[place], out.start[place], out.end[place] = row, cells[1][at], cells[2][at]
+            out.stop[own] = place + 1
+        first = stop[row]
 
 
 @dataclass(frozen=True)
@@ -44,22 +71,30 @@ class Table:
         return codes
 
     @cached_property
-    def _by_code(self) -> tuple[Ints, Ints, Ints]:
-        order = np.argsort(self.code.astype(np.uint16), kind="stable")
-        edges = np.append(0, np.bincount(self.code, minlength=len(self.names)).cumsum())
-        return order, edges, np.arange(len(self.stop)).repeat(np.diff(self.stop, prepend=0))
+    def _by_code(self) -> _Sorted:
+        ends, places = (
+            np.zeros((2, len(self.names)), np.int64),
+            np.empty((3, len(self.code)), np.int64),
+        )
+        found = _Sorted(*ends, *places)
+        _sort(self.code, self.cells.spans, self.stop, found)
+        return found
 
     @cached_property
     def fields(self) -> tuple[str, ...]:
-        counts = np.diff(self._by_code[1]).tolist()
-        return (*(n for n, code in self.codes.items() if code in self.always or counts[code]), LINE)
+        is_there = (self._by_code.stop > self._by_code.first).tolist()
+        return (
+            *(n for n, code in self.codes.items() if code in self.always or is_there[code]),
+            LINE,
+        )
 
     def column(self, name: str) -> Text:
+        found, code = self._by_code, self.codes.get(name)
+        own = slice(0, 0) if code is None else slice(found.first[code], found.stop[code])
+        if own.stop - own.start == len(self.stop):
+            return Text(self.cells.data, found.start[own], found.end[own])
         start, end = np.zeros((2, len(self.stop)), np.int64)
-        if (code := self.codes.get(name)) is not None:
-            order, edges, rows = self._by_code
-            own = order[edges[code] : edges[code + 1]]
-            start[rows[own]], end[rows[own]] = self.cells.start[own], self.cells.end[own]
+        start[found.row[own]], end[found.row[own]] = found.start[own], found.end[own]
         return Text(self.cells.data, start, end)
 
 
@@ -118,7 +153,7 @@ class LogRecords(Records):
         return self.spans.content() if name == LINE else self.table.column(name).take(self._rows)
 
     def misfits(self) -> Ints:
-        return np.flatnonzero(~self.fits[self._rows])
+        return (~self.fits[self._rows]).nonzero()[0]
 
     def flat(self) -> list[Flat]:
         return [{n: cell for n, cell in row.items() if cell != ""} for row in super().flat()]
@@ -127,13 +162,11 @@ class LogRecords(Records):
         table, lines, ends = self.table, self.text(LINE), np.empty(len(self), np.int64)
         keys = Text.of_bytes([orjson.dumps(name) + b":" for name in (*table.codes, LINE)])
         first, stop = np.append(0, table.stop)[self._rows], table.stop[self._rows]
-        # Memory that is not written to costs nothing.
-        texts = LONGEST_ESCAPE * sum((each.end - each.start).sum() for each in (table.cells, lines))
-        names = (keys.end - keys.start + len('"",')).take(table.code).sum() + 16 * len(self)
-        out, spans = (
-            np.empty(texts + names, np.uint8),
-            (each.spans for each in (table.cells, keys, lines)),
-        )
+        # Memory that is not written to costs nothing. No two cells overlap.
+        texts = LONGEST_ESCAPE * (len(table.cells.data) + len(lines.data))
+        names = int(np.bincount(table.code, minlength=len(keys)) @ (keys.end - keys.start + 3))
+        out = np.empty(texts + names + 16 * len(self), np.uint8)
+        spans = (each.spans for each in (table.cells, keys, lines))
         _as_json(first, stop, table.code, table.worded, *spans, out, ends)  # type: ignore[call-arg,arg-type]
         return Text(as_bytes(out[: ends[-1:].sum()]), np.append(0, ends)[:-1], ends)
 

@@ -30,7 +30,7 @@ _EARLY_LABELS = 100
 _DESCRIPTION = re.compile(rb"# (HELP [\"\w:]|TYPE \S+ [a-z]+\s*$|EOF\s*$)")
 _NUMBER = rb"([-+]?[\d.]+(e[-+]?\d+)?|NaN|[-+]?Inf)"
 # With no labels, only a name of several words tells it from the title of a column.
-_SERIES = rb'([\w:]+\{(\w+=".*",?)?\}|\{"[^"]*"(,.*")?\}|[a-z]\w*[_:][\w:]+|up)'
+_SERIES = rb'([\w:]+ ?\{(\w+=".*",?)?\}|\{"[^"]*"(,.*")?\}|[a-z]\w*[_:][\w:]+|up)'
 _SAMPLE = re.compile(rb"%b +%b( +[-\d.]+)?( # .*)?\s*$" % (_SERIES, _NUMBER))
 _SUM = re.compile(rb'\s*(\{")?[^\s{]*_sum"?[\s{,}]')
 
@@ -188,7 +188,9 @@ class PrometheusSniffer(Sniffer):
 
     def offer(self, line: Line) -> Dialect | None:
         text, is_named = line.text[:_LONGEST_CONTEXT], self.is_named
-        if is_named or (self._is_possible and (_DESCRIPTION.match(text) or _SAMPLE.match(text))):
+        # After a line that is none of ours, it takes more than a name and a number.
+        is_sample = (self._is_possible or b'"}' in text) and _SAMPLE.match(text)
+        if is_named or is_sample or _DESCRIPTION.match(text):
             return self.assume() if is_named or not self.options.separator else None
         self._is_possible &= not text.strip() or text.startswith(b"#")
         return None

@@ -66,7 +66,7 @@ def _bring_arrays_forward(arrays: Document) -> None:
     arrays["incidents/cooldown"] = arrays["incidents"] | fresh("clock")
     arrays["incidents"] = fresh("id start why surprise deviation severity anomalies opened")
     arrays["incidents"] |= fresh("latest_start last_anomaly")
-    arrays["keys"] |= fresh("longest_gap")
+    arrays["keys"] |= fresh("longest_gap times")
     arrays["muting"] = fresh("is_disturbed")
     for path in list(arrays):
         name = path.rpartition("/")[2]
