@@ -14,6 +14,7 @@ from pathlib import Path
 
 import orjson
 import stages
+from buckets import buckets
 from fleets import fleets
 from inputs import Data
 from logs import logs
@@ -244,7 +245,19 @@ def cluster(folder):
 
 SECTIONS = {
     each.__name__: each
-    for each in (peers, shapes, scale, fleets, logs, latency, commands, configs, api, cluster)
+    for each in (
+        peers,
+        shapes,
+        scale,
+        fleets,
+        logs,
+        buckets,
+        latency,
+        commands,
+        configs,
+        api,
+        cluster,
+    )
 }
 SECTIONS["stages"] = stages.main
 

@@ -3,9 +3,10 @@
 import json
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +21,7 @@ from onad_cli.core.wanted import Wanted
 from onad_cli.formats.events import event_lines
 from onad_cli.numerics.arrays import Array, Flags, Floats
 from onad_cli.run import feedback
-from onad_cli.run.events import Block, Collector, End
+from onad_cli.run.events import Block, Collector, End, Event, Tick
 from onad_cli.run.in_memory import blocks_of
 from onad_cli.run.loop import Loop
 from onad_cli.run.training import fit_model
@@ -48,6 +49,8 @@ class Scores:
     template_id: list[str | None]
     template: list[str | None]
     """With `template=True`; else empty."""
+    buckets: list[dict[str, Any]]
+    """With `every`: the buckets that have closed, which the other entries then stand for."""
     events: list[dict[str, Any]]
     """Those of `--only incidents`."""
 
@@ -188,13 +191,25 @@ class Scorer:
         `data` is a dict or an iterable of them, a numpy array with a row for each record (its
         fields are 1, 2, 3...), or a pandas or Arrow table.
         """
+        counters = self._model.counters
+        blocks = blocks_of(data, (counters.bucketed_records or counters.records) + 1)
+        return self._scores(chain(map(Block, blocks), [End(is_whole=False)]), frozen)
+
+    def flush(self, *, frozen: bool = False) -> Scores:
+        """With `every`: close the open buckets, as the end of the command's input does."""
+        return self._scores([End(is_whole=bool(self._model.config.buckets.every))], frozen)
+
+    def tick(self, now: float) -> Scores:
+        """With `every`: nothing more has come by this time, so close what is due."""
+        return self._scores([Tick(now)], frozen=False)
+
+    def _scores(self, events: Iterable[Event], frozen: bool) -> Scores:
         loop = self._loop(frozen)
         try:
-            loop.run(map(Block, blocks_of(data, self._model.counters.records + 1)))
-            loop.feed(End(is_whole=False))
+            loop.run(events)
         finally:
             blocks = self._scored.drain()
-        parts = [each.results for each in blocks] or [Results.unscored(0)]
+        parts = [each.results for each in blocks if len(each.records)] or [Results.unscored(0)]
         why: list[Any] = []
         marks: dict[str, list[Any]] = {name: [] for name in Mark._fields}
         for part in parts:
@@ -206,7 +221,9 @@ class Scorer:
             for row, mark in part.marks.items():
                 marks["incident"][first + row], marks["severity"][first + row] = mark
         lines = (line for r, found in blocks for line in event_lines(r, found.events))
-        events = [json.loads(bytes(line)) for line in lines]
+        found = [json.loads(bytes(line)) for line in lines]
+        closed = (r for r, _ in blocks if len(r) and self._model.config.buckets.every)
+        buckets = [json.loads(text) for records in closed for text in records.as_json().strings()]
         names = ("score", "p", "anomaly", "alert", "drift")
         columns: dict[str, Any] = {n: np.concatenate([getattr(p, n) for p in parts]) for n in names}
         columns.update(marks)
@@ -215,11 +232,13 @@ class Scorer:
                 r.derived.get(own, Text.empty(len(r))) for r, _ in blocks if self._wanted.template
             )
             columns[name] = [cell or None for text in texts for cell in text.strings()]
-        return Scores(**columns, why=why, band=_bands(parts), events=events)
+        return Scores(**columns, why=why, band=_bands(parts), events=found, buckets=buckets)
 
 
 def _request(config: ConfigSource, inputs: dict[str, Any]) -> Request:
     inputs = {n: os.fspath(v) if isinstance(v, os.PathLike) else v for n, v in inputs.items()}
+    if isinstance(inputs.get("measure"), str):
+        inputs["measure"] = inputs["measure"].split(",")
     if isinstance(config, str | os.PathLike):
         return Request.named(os.fspath(config), inputs)
     return Request(None if config is None else parse_config(dict(config)), inputs)

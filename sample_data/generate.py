@@ -203,6 +203,14 @@ def auth_log(rng):
             yield f"{time} web-1 {kind.format(200 * numbers[0], user, numbers[1])}"
 
 
+def fleet(rng):
+    """Twenty hosts for two hours. One runs hot all along, and from 01:00 all are busier."""
+    for minute in range(120):
+        for host in range(1, 21):
+            cpu = rng.normal(30, 3) + 55 * (host == 13) + 10 * (minute >= 60)
+            yield {"time": moment(60 * minute), "host": f"web-{host}", "cpu": round(cpu, 1)}
+
+
 def robot(rng):
     """A three-joint arm at about 50 Hz. It hits something twice."""
     count = 2000
@@ -264,6 +272,7 @@ FILES = {
     "scrapes.prom": scrapes,
     "access.log": access_log,
     "auth.log": auth_log,
+    "fleet.jsonl": fleet,
 }
 
 

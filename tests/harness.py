@@ -31,10 +31,10 @@ from onad_cli.files.sink import Sink
 from onad_cli.formats.columnar import object_records
 from onad_cli.run.events import Block, End
 from onad_cli.run.features import FeatureOutput
+from onad_cli.run.first_records import build_pipeline
 from onad_cli.run.loop import Loop
 from onad_cli.run.output import Output, OutputOptions
 from onad_cli.run.reader import Opened, Reader
-from onad_cli.run.resolver import build_pipeline
 from onad_cli.run.training import fit_model
 from onad_cli.state import document
 from onad_cli.state.model import Model
@@ -244,13 +244,15 @@ def cut(data, sizes):
     return pieces
 
 
-def output_of(model, pieces, frozen=False, notices=None, features=False):
+def output_of(model, pieces, frozen=False, notices=None, features=False, goes_on=False):
     """The bytes that `onad run` or `onad transform` prints, from the same reader and loop."""
     notify = ([] if notices is None else notices).append
     with tempfile.TemporaryFile() as file:
         kind = FeatureOutput if features else Output
         with kind(Sink(file.fileno(), "output"), model, OutputOptions(), notify) as output:
-            loop = Loop(model, notify, [output], frozen=frozen, wanted=Wanted(features))
+            loop = Loop(
+                model, notify, [output], frozen=frozen, wanted=Wanted(features), goes_on=goes_on
+            )
             loop.run(events_of(pieces, model.config.input, loop.prepare))
         file.seek(0)
         return file.read()

@@ -40,8 +40,8 @@ from onad_cli.formats.columnar import object_records
 from onad_cli.numerics import lanes
 from onad_cli.run import late_fields
 from onad_cli.run.events import Block
+from onad_cli.run.first_records import build_pipeline
 from onad_cli.run.loop import Loop
-from onad_cli.run.resolver import build_pipeline
 from onad_cli.run.scorer import BlockScorer
 from onad_cli.state import document
 

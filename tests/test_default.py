@@ -72,3 +72,8 @@ def test_each_shipped_config_finds_its_planted_anomalies(name):
     assert set(incident[truth & alert]) == set(incident[truth])
     assert (alert & ~truth).sum() <= 4
     assert done.err == ""
+
+
+def test_a_table_of_few_values_raises_no_alert():
+    values = np.c_[np.random.default_rng(0).integers(15, 26, 6000), np.ones((6000, 2))]
+    assert run_array({}, values, times=False).alert.sum() <= 2

@@ -218,6 +218,10 @@ def test_other_text_is_never_taken_for_csv(line, fields):
         "2026-01-01 10:00:00,web 1,5\n2026-01-01 10:00:01,web 2,6\n",
         "Report for March\nMade by the night shift\nname,v\nweb 1,5\n",
         "How long did you have to wait for it?,v\n5,6\n",
+        "Time, Room name, Temp\n2026-03-02 00:00:00, Boiler room, 20.1\n",
+        "Time | Room | Temp\n2026-03-02 00:00:00 | Boiler room | 20.1\n",
+        "2026-03-02 00:00:00,INFO,the boiler room,20.1\n2026-03-02 00:01:00,INFO,the attic,9\n",
+        "Station=Oslo\n2026 03 02\nname,v\nweb 1,5\n",
         "Total bytes\n1 234\n",
     ],
 )
@@ -313,7 +317,9 @@ def test_parsed_fields_are_ordinary_fields(tmp_path):
     (part,) = (tmp_path / "parts").glob("*.jsonl")
     assert part.read_bytes() == onad("run", log, "--group-by", "method").stdout
     onad("fit", log, "--state", state)
-    assert "time, " not in onad("state", "show", state).out.splitlines()[0]
+    assert (
+        onad("run", log, "--state", state, "--frozen", "--only", "anomalies").out.count("\n") < 60
+    )
 
 
 @needs("iostat")

@@ -220,3 +220,44 @@ def test_memory_is_bounded_and_what_keeps_coming_stays():
 def test_lines_with_no_words_do_not_look_healthy():
     done = onad("run", "--format", "lines", input="a few words\n" * 5 + "1 2 3\n" * 60)
     assert "30 records in a row have none of the model's features" in done.err
+
+
+def test_one_kind_of_line_with_numbers_in_it_does_not_look_healthy():
+    lines = "".join(f"64 bytes from a.example: seq {at} took {at % 9} ms\n" for at in range(300))
+    assert "name its numbers with --pattern" in onad("run", input=lines).err
+
+
+@pytest.mark.parametrize(
+    ("end", "kind"),
+    [
+        (
+            "java.lang.OutOfMemoryError: heap\n\tat A.b(A.java:1)\n",
+            "[error] served <*> java.lang.OutOfMemoryError",
+        ),
+        (
+            'Traceback (most recent call last):\n  File "a"\nMemoryError\n',
+            "[error] served <*> MemoryError",
+        ),
+        ("E0302 10:00:00.1 1 a.go:1] no disk\n", "[error] <*>] no disk"),
+        ("[Mon Mar 02 10:00:00 2026] [core:error] no disk\n", "[error] no disk"),
+        ("Mar  2 10:00:00 box daemon.err app: no disk\n", "[error] box <*> app: no disk"),
+        ("2026-03-02 10:00:00 \x1b[31mERROR\x1b[0m no disk\n", "[error] no disk"),
+    ],
+)
+def test_a_first_error_is_news_however_it_is_marked(end, kind):
+    text = "2026-03-02 10:00:00 INFO served 5\n" * 60 + end
+    assert parse_jsonl(output_of(new_model(), text.encode()))[-1]["onad_why"][0]["value"] == kind
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        "[2026-03-02 00:00:00 +0000] [7] [INFO] Starting\n",
+        "Mar  2 00:00:00 h newsyslog[1]: turned\n",
+        '146.0" 0.05\n',
+    ],
+)
+def test_a_storm_of_500s_is_found_whatever_the_first_line(first):
+    data = first.encode() + (SAMPLES / "access.log").read_bytes()
+    alerts = parse_jsonl(onad("run", "--only", "alerts", input=data).stdout)
+    assert "500" in [record["onad_why"][0]["value"] for record in alerts]

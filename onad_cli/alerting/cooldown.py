@@ -58,7 +58,13 @@ def _is_over(m: CooldownState, slot: int, time: float, cooldown: float, is_anoma
 
 @kernel
 def _follow(
-    m: CooldownState, slots: Ints, times: Floats, anomaly: Flags, rule: Rule, out: Turns
+    m: CooldownState,
+    slots: Ints,
+    times: Floats,
+    anomaly: Flags,
+    retires: Flags,
+    rule: Rule,
+    out: Turns,
 ) -> None:
     for row, slot in enumerate(slots):
         m.streak[slot] = (m.streak[slot] + 1) * anomaly[row]
@@ -75,6 +81,8 @@ def _follow(
             m.quiet_records[slot], m.last_time[slot] = math.inf, -math.inf
         if out.belongs[row]:
             m.quiet_records[slot], m.clock[slot].belongs = 0.0, 1.0
+        if retires[row]:
+            m.quiet_records[slot], m.last_time[slot] = math.inf, -math.inf
 
 
 class Cooldown(Keyed):
@@ -88,10 +96,10 @@ class Cooldown(Keyed):
             clock=named(fields="last before is_started belongs", history=True),
         )
 
-    def follow(self, batch: Batch, anomaly: Flags, threshold: Threshold) -> Turns:
+    def follow(self, batch: Batch, anomaly: Flags, retires: Flags, threshold: Threshold) -> Turns:
         seconds = threshold.cooldown.seconds
         cooldown = float(threshold.cooldown.amount if seconds is None else seconds)
         rule = Rule(cooldown, seconds is not None, threshold.min_consecutive)
         turns = Turns(*np.empty((len(Turns._fields), len(batch)), np.bool_))
-        _follow(self.model, batch.slot, batch.time, anomaly, rule, turns)
+        _follow(self.model, batch.slot, batch.time, anomaly, retires, rule, turns)
         return turns

@@ -109,7 +109,7 @@ class Explainer(Keyed):
                 expected = np.where(np.isfinite(expected), expected, recent.expected[rows])
             blame = np.minimum(blame, 1e300)
             portions = shares(np.where(blame.any(axis=1, keepdims=True), blame, oddness + 1e-9))
-        reasons = self._worded(batch.take(rows), portions, expected, usual)
+        reasons = self.worded(batch.take(rows), portions, expected, usual)
         for row, own in zip(rows.tolist(), reasons, strict=True):
             details = detection.details(row) if detection.details else {}
             for reason in (each for each in own if each["field"] in details):
@@ -144,7 +144,7 @@ class Explainer(Keyed):
             )
         return usual
 
-    def _worded(
+    def worded(
         self, batch: Batch, portions: Floats, expected: Floats, usual: dict[str, Bytes]
     ) -> list[list[Reason]]:
         worst = np.argsort(-portions, axis=1, kind="stable")[:, :MOST_REASONS]

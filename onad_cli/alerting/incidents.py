@@ -41,6 +41,15 @@ class IncidentsState(NamedTuple):
     last_anomaly: Floats
 
 
+class _Anomaly(NamedTuple):
+    row: int
+    slot: int
+    time: float
+    opens: bool
+    is_silent: bool
+    """An empty bucket: one more of those is no worse."""
+
+
 class Incidents(Keyed):
     def __init__(self, key_of: Callable[[int], dict[str, str]], sharing: list[Sharing]) -> None:
         super().__init__()
@@ -62,38 +71,47 @@ class Incidents(Keyed):
         self, batch: Batch, rows: Ints, threshold: Threshold, results: Results, times_of: TimesOf
     ) -> None:
         """Add the alerts, marks and events of these rows. One that is muted counts as calm."""
-        turns = self._cooldown.follow(batch, results.anomaly[rows] & batch.learn, threshold)
-        if not len(places := (turns.ends | turns.belongs).nonzero()[0]):
+        is_silent = retires = np.zeros(len(batch), np.bool_)
+        if batch.buckets is not None:
+            is_silent, retires = batch.buckets["silent"] > 0, batch.buckets["retires"].copy()
+        turns = self._cooldown.follow(
+            batch, results.anomaly[rows] & batch.learn, retires, threshold
+        )
+        if not len(places := (turns.ends | turns.belongs | retires).nonzero()[0]):
             return
         m, storm = self.model, None
         if self._sharing and turns.belongs.any():
             slots = [at for at in np.flatnonzero(m.anomalies).tolist() if m.id[at]]
             storm = Storm(m, self._key_of, self._sharing, slots)
-        columns = (rows, batch.slot, *turns)
+        columns = (rows, batch.slot, is_silent, retires, *turns)
         notable = zip(*(column[places].tolist() for column in columns), strict=True)
-        for (row, slot, ends, opens, belongs), time in zip(
+        for (row, slot, silent, goes, ends, opens, belongs), time in zip(
             notable, times_of(rows[places]).tolist(), strict=True
         ):
             if ends and m.id[slot]:
                 results.events.append(RowEvent(row, self._end(slot, time)))
-            if not belongs:
-                continue
-            # An incident that a format 1 state left open has had its alert, and has no id yet.
-            is_new, why = not m.id[slot], results.why[row]
-            surprise, m.last_anomaly[slot] = -math.log(results.p[row]), time
-            leader = (
-                storm.leader(slot, severity_of(surprise, 1, why[0])) if storm and is_new else None
+            if belongs:
+                self._join(_Anomaly(row, slot, time, opens, silent), storm, results)
+            if goes and m.id[slot]:
+                results.events.append(RowEvent(row, self._end(slot, time)))
+
+    def _join(self, anomaly: _Anomaly, storm: Storm | None, results: Results) -> None:
+        m, (row, slot, time, opens, is_silent) = self.model, anomaly
+        # An incident that a format 1 state left open has had its alert, and has no id yet.
+        is_new, why = not m.id[slot], results.why[row]
+        surprise, m.last_anomaly[slot] = -math.log(results.p[row]), time
+        leader = storm.leader(slot, severity_of(surprise, 1, why[0])) if storm and is_new else None
+        if leader is not None:
+            results.marks[row] = Mark(m.id[leader], SEVERITIES[m.severity[leader]])
+            return
+        if is_new:
+            self._open(slot, time)
+        if self._take(slot, surprise, why, is_new, is_silent):
+            results.alert[row] = opens or not is_new or bool(storm)
+            results.events.append(
+                RowEvent(row, self._event("open" if is_new else "worse", slot, time, why))
             )
-            if leader is not None:
-                results.marks[row] = Mark(m.id[leader], SEVERITIES[m.severity[leader]])
-                continue
-            if is_new:
-                self._open(slot, time)
-            if self._take(slot, surprise, why, is_new):
-                results.alert[row] = opens or not is_new or bool(storm)
-                event = self._event("open" if is_new else "worse", slot, time, why)
-                results.events.append(RowEvent(row, event))
-            results.marks[row] = Mark(m.id[slot], SEVERITIES[m.severity[slot]])
+        results.marks[row] = Mark(m.id[slot], SEVERITIES[m.severity[slot]])
 
     def _open(self, slot: int, time: float) -> None:
         """The id comes from the key and the time, and from a count where times do not rise."""
@@ -105,14 +123,16 @@ class Incidents(Keyed):
         m.id[slot] = "i" + hashlib.blake2b(seed, digest_size=_ID_BYTES).hexdigest()
         m.start[slot], m.severity[slot], m.anomalies[slot] = iso_time(time) or "", 0, 0
 
-    def _take(self, slot: int, surprise: float, why: list[Reason], is_new: bool) -> bool:
+    def _take(
+        self, slot: int, surprise: float, why: list[Reason], is_new: bool, is_silent: bool
+    ) -> bool:
         """Count an anomaly in. Returns whether it is news."""
         m = self.model
         m.anomalies[slot] += 1
         deviation, anomalies = abs(deviation_of(why[0]) or 0.0), m.anomalies[slot]
         last = Alert(m.surprise.item(slot), m.deviation.item(slot), m.severity.item(slot))
         now = Alert(surprise, deviation, severity_of(surprise, anomalies, why[0]))
-        is_news = is_new or is_worse(now, anomalies, last)
+        is_news = is_new or (not is_silent and is_worse(now, anomalies, last))
         # Nothing turns critical in silence.
         m.severity[slot] = max(last.severity, min(now.severity, CRITICAL if is_news else MAJOR))
         if not is_news:

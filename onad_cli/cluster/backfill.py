@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from onad_cli.cluster.one_part import mark_as_read
 from onad_cli.cluster.score import Done, Job, Part, score_part
 from onad_cli.cluster.split import Piece, Split, part_of, split_file
 from onad_cli.core.errors import OnadError, UsageError
@@ -19,7 +20,6 @@ from onad_cli.core.limits import LATE_FIELDS
 from onad_cli.core.text import Text, key_hashes
 from onad_cli.engine.late import KINDS
 from onad_cli.engine.pipeline import Pipeline
-from onad_cli.files.cursor import Cursor
 from onad_cli.formats.records import Reject
 from onad_cli.numerics import lanes
 from onad_cli.numerics.arrays import Ints
@@ -151,13 +151,8 @@ class Backfill:
         for kind in KINDS:
             if own := [each.late[kind] for each in (model, *parts) if kind in each.late]:
                 model.late[kind] = _joined(own)
-        # So that `run --new-only` on the same files takes only what they gain from here on.
-        paths = [os.path.abspath(name) for name in self._files]
-        ends = {
-            path: split.end for path, split in zip(paths, self._splits, strict=True) if split.end
-        }
-        model.cursors = [cursor for cursor in model.cursors if cursor.path not in ends]
-        model.cursors += [Cursor.at(end, path, path, was_idle=True) for path, end in ends.items()]
+        ends = zip(map(os.path.abspath, self._files), self._splits, strict=True)
+        mark_as_read(model, {path: split.end for path, split in ends if split.end})
 
 
 def _joined(pipelines: list[Pipeline]) -> Pipeline:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from onad_cli.cluster.backfill import Backfill, connect
+from onad_cli.cluster.one_part import score_in_one_part
 from onad_cli.cluster.score import Job
 from onad_cli.commands import options
 from onad_cli.commands.options import (
@@ -79,6 +80,14 @@ def backfill(
         terminal = stack.enter_context(Terminal(quiet))
         inputs = Inputs(files, model.config.input, terminal)
         inputs.bad.model = model
+        if model.config.buckets.every:
+            folder.mkdir(parents=True, exist_ok=True)
+            score_in_one_part(
+                model, inputs, folder, how, terminal.say, frozen=frozen, goes_on=bool(store)
+            )
+            if store:
+                store.save(model)
+            return inputs.bad.status
         if not _resolve(model, inputs, terminal, frozen):
             return 0
         if not (frozen or model.config.input.group_by):

@@ -4,8 +4,9 @@ from onad_cli.commands.terminal import Terminal
 from onad_cli.core.errors import UsageError
 from onad_cli.files.sink import Sink
 from onad_cli.report.starter import starter_config
+from onad_cli.run.first_records import build_pipeline
 from onad_cli.run.inputs import Inputs
-from onad_cli.run.resolver import Resolver, build_pipeline
+from onad_cli.run.resolver import Resolver
 from onad_cli.run.stepping import stepped
 from onad_cli.state.model import Model
 
@@ -21,7 +22,7 @@ def init(
     model = Model.new(flags.request(config))
     inputs = Inputs(files, model.config.input, terminal := Terminal(quiet=True))
     resolver = Resolver(model, terminal.say)
-    if not resolver.survey(stepped(model, inputs.records(), terminal.say)):
+    if not resolver.survey(stepped(model, inputs.records(), terminal.say, has_buckets=False)):
         raise UsageError("no records to make a config for")
     census = resolver.census()[0]
     resolved = build_pipeline(model, census).config

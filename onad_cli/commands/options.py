@@ -13,10 +13,10 @@ from onad_cli.core.errors import UsageError, suggest
 from onad_cli.core.wanted import Wanted
 from onad_cli.formats.registry import INPUT_FORMATS, OUTPUT_FORMATS, Format
 
-OUTPUT, _FIELDS, _READING = "Output", "Fields", "Reading"
+OUTPUT, _FIELDS, _READING, _BUCKETS = "Output", "Fields", "Reading", "Time buckets"
 _FILTERS = ("anomalies", "alerts", "incidents")
 _EXTRAS = ("band", "incident", "template")
-_NAME_LISTS = ("features", "ignore", "group_by", "categories")
+_NAME_LISTS = ("features", "ignore", "group_by", "categories", "measure")
 
 
 def option(text: str, panel: str | None = None, *names: str, **more: Any) -> Any:
@@ -91,7 +91,7 @@ def _names(text: str) -> Any:
 
 @dataclass
 class InputFlags:
-    """Each overrides the config's `input` key of the same name."""
+    """Each overrides the key of the same name in the config's `input` or `buckets`."""
 
     features: Annotated[list[str] | None, _names("Fields to use: names, paths or globs.")] = None
     ignore: Annotated[list[str] | None, _names("Fields never to use.")] = None
@@ -129,6 +129,21 @@ class InputFlags:
     mute: Annotated[
         str | None,
         option("Time windows that never alert, and are not learned.", _FIELDS, metavar="FILE"),
+    ] = None
+
+    every: Annotated[
+        str | None, option("Score a record for each key and interval.", _BUCKETS, metavar="SPAN")
+    ] = None
+    measure: Annotated[
+        list[str] | None,
+        option("Such as count, p95:FIELD, share:FIELD=GLOB.", _BUCKETS, metavar="A,B"),
+    ] = None
+    lateness: Annotated[
+        str | None,
+        option("How long an interval stays open after its end.", _BUCKETS, metavar="SPAN"),
+    ] = None
+    peers: Annotated[
+        bool | None, option("Judge each key against the others.", _BUCKETS, "--peers")
     ] = None
 
     def request(self, config: str | None) -> Request:

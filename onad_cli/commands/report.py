@@ -34,7 +34,10 @@ def report(
 
     Example: onad run metrics.csv | onad report -o page.html
     """
-    settings = flags.request(config).merged().input
+    asked = flags.request(config).merged()
+    settings = (
+        replace(asked.input, time=None, time_format=None) if asked.buckets.every else asked.input
+    )
     if settings.pattern or (settings.format and INPUT_FORMATS[settings.format].shapes_fields):
         settings = replace(
             settings, format=None, pattern=None

@@ -130,7 +130,9 @@ def run(
         summary = Summary(model, terminal.is_watched)
         checkpoints = Checkpoints(output, every, partial(settings.write_metrics, model, store))
         consumers = [inputs.bad, output, summary, checkpoints]
-        loop = Loop(model, terminal.say, consumers, frozen=frozen, wanted=how.wanted)
+        loop = Loop(
+            model, terminal.say, consumers, frozen=frozen, wanted=how.wanted, goes_on=bool(store)
+        )
         saver = Saver(model, store, output, inputs.bad.file, terminal.say) if store else None
         checkpoints.saver = saver
         output.require_new_file()

@@ -96,7 +96,7 @@ def threshold(
         store = stack.enter_context(Store(state, wait)) if state and write else None
         model = read_only_model(state, request)
         settings = model.config.input
-        truth = Truth(settings, windows) if goal.rate is None else None
+        truth = Truth(model.config, windows) if goal.rate is None else None
         terminal = stack.enter_context(Terminal(quiet))
         inputs = Inputs(files, settings, terminal)
         found = LabelledScores(model, prefix + "score", truth, terminal.say)

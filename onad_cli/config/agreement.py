@@ -10,13 +10,14 @@ from typing import Any
 import orjson
 from msgspec.structs import replace
 
-from onad_cli.config.load import Request, with_flags
+from onad_cli.config.load import BUCKET_KEYS, Request, with_flags
 from onad_cli.config.settings import Config, Input
 from onad_cli.config.values import plain
 from onad_cli.core.errors import UsageError, listing
 from onad_cli.formats.registry import INPUT_FORMATS
 
 _FIELD_CHOICES = ("group_by", "features", "ignore", "categories", "text", "message")
+SHAPING_BUCKETS = ("every", "measure", "peers")
 MODEL_SECTIONS = ("transformers", "detector", "drift")
 # How one file happens to be saved says nothing about the next.
 _FOR_ONE_RUN = ("format", "delimiter", "header", "decimal", "encoding", "strict", "rejects", "mute")
@@ -34,7 +35,7 @@ def shaping_keys(uses_time: bool, uses_label: bool) -> list[str]:
 
 def to_remember(request: Request) -> Request:
     """Without the flags that are meant for one run."""
-    settings = request.merged().input
+    settings, buckets = (merged := request.merged()).input, plain(merged.buckets)
     names = [name for name in plain(settings) if name in request.flags and name not in _FOR_ONE_RUN]
     if (
         "format" in request.flags
@@ -43,6 +44,7 @@ def to_remember(request: Request) -> Request:
     ):
         names.append("format")
     flags = {name: plain(getattr(settings, name)) for name in names}
+    flags |= {name: value for name, value in buckets.items() if name in request.flags}
     return Request(request.config or Config(), flags, request.shipped)
 
 
@@ -64,7 +66,7 @@ def as_now_asked(first: Request, request: Request) -> Request:
     """The whole of a later request: what it does not mention stays as it was first asked."""
     was = first.config or Config()
     config = request.config or was
-    before, now = plain(was.input), plain(config.input)
+    before, now = (plain(each.input) | plain(each.buckets) for each in (was, config))
     flags = {name: value for name, value in first.flags.items() if now[name] == before[name]}
     shipped = request.shipped if request.config else first.shipped
     return Request(config, flags | request.flags, shipped)
@@ -94,6 +96,8 @@ def reconcile(
     config = replace(
         stored, input=_free_input(stored.input, first, now.input, request.flags, fixed)
     )
+    lateness = Request(now, first.flags | request.flags).merged().buckets.lateness
+    config = replace(config, buckets=replace(config.buckets, lateness=lateness))
     if not asked:
         return config, first
     config = replace(config, limits=now.limits)
@@ -101,7 +105,11 @@ def reconcile(
         config = replace(config, threshold=now.threshold)
     # What shaped the model is remembered as first written, so that both spellings stay valid.
     written = replace(
-        was, input=_taking(now.input, was.input, fixed), threshold=now.threshold, limits=now.limits
+        was,
+        input=_taking(now.input, was.input, fixed),
+        buckets=replace(was.buckets, lateness=now.buckets.lateness),
+        threshold=now.threshold,
+        limits=now.limits,
     )
     shipped = request.shipped or (first.shipped if plain(written) == plain(was) else None)
     return config, Request(written, first.flags, shipped)
@@ -113,9 +121,11 @@ def _disagreements(
     """Each setting that shaped the model, and is now neither as in force nor as first asked."""
     in_force, asked = plain(stored), plain(request.merged())
     earlier = [plain(first.config or Config()), plain(first.merged())]
-    for name in fixed:
-        if all(asked["input"][name] != each["input"][name] for each in earlier):
-            yield from _differences(f"input.{name}", in_force["input"][name], asked["input"][name])
+    for section, names in (("input", fixed), ("buckets", SHAPING_BUCKETS)):
+        for name in names:
+            if all(asked[section][name] != each[section][name] for each in earlier):
+                was, now = in_force[section][name], asked[section][name]
+                yield from _differences(f"{section}.{name}", was, now)
     for name in MODEL_SECTIONS:
         if asked[name] != earlier[0][name]:
             yield from _differences(name, in_force[name], asked[name])
@@ -131,7 +141,8 @@ def _free_input(
             settings[name] = value
         elif value != was[name] and name != "time":
             settings[name] = first.flags.get(name, value)
-    return with_flags(stored, {n: v for n, v in (settings | flags).items() if n not in fixed})
+    free = {n: v for n, v in (settings | flags).items() if n not in (*fixed, *BUCKET_KEYS)}
+    return with_flags(stored, free)
 
 
 def _differences(path: str, stored: Any, asked: Any) -> Iterator[str]:

@@ -6,12 +6,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from onad_cli.config.settings import Config, Input
-from onad_cli.config.values import InvalidError, plain, validate
+from onad_cli.config.settings import Buckets, Config
+from onad_cli.config.values import InvalidError, Section, plain, validate
 from onad_cli.config.yaml_text import Lines, YamlError, load_yaml
 from onad_cli.core.errors import UsageError, suggest
 from onad_cli.core.limits import CONFIG_BYTES
 
+BUCKET_KEYS = Buckets.__struct_fields__
 _PACKAGE = Path(__file__).parent.parent
 _TYPE_WORDS = {
     "`int`": "a whole number",
@@ -80,12 +81,13 @@ def _worded(error: InvalidError) -> str:
 
 def plain_config(config: Config) -> dict[str, Any]:
     """The inverse of `parse_config`."""
-    return {name: section for name, section in plain(config).items() if section is not None}
+    unused = {"buckets"} if config.buckets == Buckets() else set()
+    return {n: part for n, part in plain(config).items() if part is not None and n not in unused}
 
 
 @dataclass(frozen=True)
 class Request:
-    """What the user asked for: perhaps a config, and flags that override its `input` section."""
+    """What the user asked for: perhaps a config, and flags that override `input` or `buckets`."""
 
     config: Config | None = None
     flags: dict[str, Any] = field(default_factory=dict)
@@ -100,14 +102,17 @@ class Request:
 
     def merged(self) -> Config:
         config = self.config or Config()
-        return replace(config, input=with_flags(config.input, self.flags))
+        own = {name: value for name, value in self.flags.items() if name in BUCKET_KEYS}
+        others = {name: value for name, value in self.flags.items() if name not in own}
+        buckets = with_flags(config.buckets, own)
+        return replace(config, input=with_flags(config.input, others), buckets=buckets)
 
 
-def with_flags(settings: Input, flags: dict[str, Any]) -> Input:
+def with_flags(settings: Section, flags: dict[str, Any]) -> Section:
     if not flags:
         return settings
     try:
-        return validate(plain(settings) | flags, Input)
+        return validate(plain(settings) | flags, type(settings))
     except InvalidError as error:
         flag = "".join(f"--{step.replace('_', '-')}: " for step in error.path[:1])
         raise UsageError(flag + _worded(error)) from None

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from msgspec import field
 
+from onad_cli.config.measures import Measure
 from onad_cli.config.registry import DetectorChoice, TransformerChoice
 from onad_cli.config.values import Deviation, Names, Options, Size, Span, Zone, doc
 from onad_cli.core.memory import usable_memory
 from onad_cli.formats.registry import INPUT_FORMATS, PATTERN
+from onad_cli.numerics.zones import WEEK
 
 DEFAULT_FALSE_ALARM_RATE = 1e-4
 if TYPE_CHECKING:
@@ -71,6 +73,34 @@ class Input(Options, frozen=True, kw_only=True):
         if self.delimiter in ("tab", "\\t"):
             return "\t"
         return self.delimiter if self.delimiter and self.delimiter.isascii() else ""
+
+
+class Buckets(Options, frozen=True, kw_only=True):
+    every: Annotated[
+        Span | None, doc("Score one record for each key and interval of this length: 1s to 1w.")
+    ] = None
+    measure: Annotated[
+        tuple[Measure, ...], doc("Such as count, p95:FIELD or share:FIELD=GLOB. Default: chosen.")
+    ] = ()
+    lateness: Annotated[
+        Span | None,
+        doc("How long an interval stays open after its end. Default: 1m, or more if need be."),
+    ] = None
+    peers: Annotated[bool, doc("Judge each key against the others in its interval.")] = False
+
+    def __post_init__(self) -> None:
+        if self.every and not (self.every.unit and 1 <= self.every.scaled <= WEEK):
+            raise ValueError("every must be a time from 1s to 1w, such as 5m")
+        if self.lateness and self.lateness.amount and not self.lateness.unit:
+            raise ValueError("lateness must be a time, such as 90s")
+
+    @property
+    def seconds(self) -> float:
+        return self.every.scaled if self.every else 0.0
+
+    @property
+    def templates(self) -> Measure | None:
+        return next((each for each in self.measure if each.function == "templates"), None)
 
 
 class FieldRule(Options, frozen=True, kw_only=True):
@@ -147,6 +177,7 @@ class Limits(Options, frozen=True, kw_only=True):
 
 class Config(Options, frozen=True, kw_only=True):
     input: Input = Input()
+    buckets: Buckets = Buckets()
     transformers: tuple[TransformerChoice, ...] = ()
     detector: DetectorChoice = field(default_factory=lambda: DetectorChoice.parse("auto"))
     threshold: Threshold = field(default_factory=Threshold)

@@ -15,6 +15,21 @@ UNTYPED, GAUGE, COUNTER, SUM, UNWATCHED = range(5)
 METER = np.dtype([("kind", np.int64), ("observations", float)])
 
 
+BUCKET = np.dtype(
+    [("silent", np.int64), ("surprise", float), ("usual", float), ("retires", np.bool_)], align=True
+)
+"""The empty intervals in a row; -log p of that silence; the key's usual count; whether it is the
+key's last bucket."""
+
+
+class Comparison(NamedTuple):
+    """By row and number column: the other keys' value, the distance from it, and its -log p."""
+
+    expected: Floats
+    distance: Floats
+    surprise: Floats
+
+
 @dataclass(frozen=True)
 class Column:
     name: str
@@ -75,6 +90,9 @@ class Batch:
     meters: Array | None = None
     """For samples of metrics: a `METER` each."""
     late: LateCells | None = None
+    buckets: Array | None = None
+    """For buckets: a `BUCKET` each."""
+    peers: Comparison | None = None
     notes: Floats | None = None
     """What the last stage needs to trace its output back to `parent`, its input."""
     parent: "Batch | None" = None
@@ -110,6 +128,8 @@ class Batch:
             part(self.names),
             part(self.meters),
             self.late and self.late.take(rows),
+            part(self.buckets),
+            self.peers and Comparison(*(each[rows] for each in self.peers)),
         )
 
     def where(self, chosen: Flags) -> "Batch":

@@ -7,6 +7,7 @@ NESTING = 64
 COLUMNS = 10_000
 LATE_FIELDS = 2000
 TEMPLATES = 4096
+OPEN_BUCKETS = 2_000_000
 # Each field below an object repeats the path to it, so a long one would multiply.
 PATH_CHARACTERS = 1000
 SCRATCH_VALUES = 50_000_000

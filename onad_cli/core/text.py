@@ -79,6 +79,12 @@ class Text:
         _pack(self.data, self.start, self.end, data)
         return Text(as_bytes(data), end - lengths, end)
 
+    def grouped(self, owners: Ints, wanted: Ints) -> "Text":
+        """For each that is wanted, all its strings as one. They lie end to end, sorted by owner."""
+        edges = np.append(0, self.end)
+        first, stop = np.searchsorted(owners, wanted), np.searchsorted(owners, wanted, "right")
+        return Text(self.data, edges[first], edges[stop])
+
     def replaced(self, rows: Ints, others: "Text") -> "Text":
         start, end = self.start.copy(), self.end.copy()
         start[rows], end[rows] = others.start + len(self.data), others.end + len(self.data)

@@ -24,7 +24,9 @@ from onad_cli.stages.pool import (
     size_of,
 )
 
-_NEAR, _CENTRE, _PEAK, _ODDNESS = range(4)
+_NEAR, _CENTRE, _PEAK, _ODDNESS, _TWINS = range(5)
+# A record with a twin in this share of the groups is one of a few common ones, however it lies.
+_COMMON = 0.25
 _TRUSTED, _ODDEST = 0.85, 0.015
 _LEAN, _LEAN_FROM, _MOST_LEAN = 0.75, 0.5, 3.0
 _PEAK_WEIGHT, _PEAK_FROM = 3.5, 1.5
@@ -69,9 +71,10 @@ def _measure(m: CrowdState, slot: int, values: Floats, at: int) -> None:
         lengths, nearest = m.lengths[first:], m.nearest
         for group in range(groups):
             nearest[group] = lengths[group] if lengths[group] < nearest[group] else nearest[group]
-    near = total = peak = 0.0
+    near = total = peak = twins = 0.0
     for length in m.nearest:
-        near += length
+        near, twins = near + length, twins + (length == 0)
+    m.measures[_TWINS, at] = twins / groups
     for z in m.pool.z:
         total, peak = total + abs(z) * math.sqrt(abs(z)), max(peak, abs(z))
     m.measures[_NEAR, at] = math.log(near * factor / groups + _LEAST_DISTANCE)
@@ -105,7 +108,8 @@ def _draw_groups(m: CrowdState, slot: int, limit: float) -> None:
     while drawn < len(m.lengths):
         draw_places(m.pool, slot, m.order, size)
         for place in m.order[:size]:
-            if drawn < len(m.lengths) and not m.measures[_NEAR, place] > limit:
+            is_odd = m.measures[_NEAR, place] > limit and m.measures[_TWINS, place] < _COMMON
+            if drawn < len(m.lengths) and not is_odd:
                 _place(m, slot, place)
                 for column in range(len(m.point)):
                     m.members[slot, column, drawn] = m.point[column]
@@ -185,7 +189,7 @@ class Crowd(PoolDetector):
             point=np.zeros(self.width, np.float32),
             lengths=np.zeros(count, np.float32),
             nearest=np.zeros(groups, np.float32),
-            measures=np.zeros((4, window)),
+            measures=np.zeros((5, window)),
             order=np.zeros(window, np.int64),
             no_gaps=np.zeros(self.width),
         )

@@ -12,7 +12,7 @@ from onad_cli.core.tokens import Tokenizing, tokenize
 from onad_cli.core.wording import percent
 from onad_cli.forecasting.hold import LONGEST_RECORDS
 from onad_cli.forecasting.peaks import Peaks, Rule, count_record, note, peaks
-from onad_cli.numerics.arrays import Array, Flags, Floats, Ints
+from onad_cli.numerics.arrays import Array, Bytes, Flags, Floats, Ints
 from onad_cli.numerics.jit import helper, kernel
 from onad_cli.numerics.keyed import Keyed, Places, amounts
 from onad_cli.numerics.shares import WINDOW, accepted, arrive, recent_counts, recent_share
@@ -137,6 +137,23 @@ def _against_bars(p: Peaks, surging: Floats, slots: Ints, learn: Flags, surges: 
                 count_record(p, slot, view, surging[slot, view] > 0)
 
 
+@kernel
+def _cut_queries(data: Bytes, start: Ints, end: Ints) -> None:
+    for row in range(len(start)):
+        for at in range(
+            start[row], end[row] * (start[row] < end[row] and data[start[row]] == ord("/"))
+        ):
+            if data[at] == ord("?"):
+                end[row] = at
+                break
+
+
+def _without_queries(text: Text) -> Text:
+    """What follows a path is whatever someone has typed."""
+    _cut_queries(text.data, text.start, end := text.end.copy())
+    return Text(text.data, text.start, end)
+
+
 def _news(kinds: Text, signs: Signs, view: int) -> tuple[Flags, Flags]:
     """Which rows are the first of a kind that matters, and which of those are errors."""
     is_new, is_grave = signs.new_words[:, view] > 0, np.zeros(len(kinds), np.bool_)
@@ -188,7 +205,12 @@ class Rarity(Detector):
         self._surging.keep(records=amounts(views, history=True))
 
     def compute(self, batch: Batch, rows: Rows, mode: Mode) -> Detection:
-        views: list[Words] = [self.words(batch, column) for column in self.taken]
+        views: list[Words] = [
+            tokenize(_without_queries(batch.texts[column.name]), self.tokenizing)
+            if column.kind == "text" and self.options.mask
+            else self.words(batch, column)
+            for column in self.taken
+        ]
         views += [
             tokenize(batch.texts[self.taken[at].name], self.tokenizing) for at in self._masked
         ]

@@ -13,7 +13,7 @@ from onad_cli.alerting.incidents import TimesOf
 from onad_cli.alerting.relevance import Acceptance
 from onad_cli.config.registry import DetectorChoice
 from onad_cli.config.settings import Config, Input
-from onad_cli.config.values import Names
+from onad_cli.config.values import Deviation, Names
 from onad_cli.core.batch import Batch, Kind
 from onad_cli.core.errors import UsageError
 from onad_cli.core.incident import SEVERITIES, Event, Reason
@@ -25,6 +25,8 @@ from onad_cli.numerics.arrays import Ints
 
 KINDS: tuple[Kind, ...] = ("number", "category")
 _COLUMN = "value"
+# In buckets they count templates, and a few more of a rare one are no burst.
+_LEAST_BURST = 10.0
 # A key's own field has few values, and there may be very many such series.
 _FEW_VALUES = {"rarity": {"capacity": 64}}
 
@@ -54,7 +56,10 @@ def late_pipeline(config: Config, asked: Config, kind: Kind) -> Pipeline | None:
 
 
 def in_force(own: Config, config: Config) -> Config:
-    return replace(own, threshold=replace(config.threshold, fields={}), limits=config.limits)
+    threshold = replace(config.threshold, fields={})
+    if config.buckets.every:
+        threshold = replace(threshold, direction="up", min_deviation=Deviation(_LEAST_BURST))
+    return replace(own, threshold=threshold, limits=config.limits)
 
 
 def as_series(accepted: Sequence[Acceptance]) -> list[Acceptance]:
@@ -78,6 +83,7 @@ def cells_of(batch: Batch, kind: Kind) -> tuple[Ints, Batch]:
     rows, places = rows[is_own], places[is_own]
     cells = Batch.of(np.ascontiguousarray(numbers[places, None][:, : kind == "number"]))
     cells.time, cells.label, cells.learn = batch.time[rows], batch.label[rows], batch.learn[rows]
+    cells.buckets = None if batch.buckets is None else batch.buckets[rows]
     cells.texts = {_COLUMN: texts.take(places)} if kind == "category" else {}
     cells.keys = (*(part.take(rows) for part in batch.keys), fields.take(places))
     return rows, cells

@@ -25,6 +25,7 @@ from onad_cli.engine.key_table import UNKNOWN
 from onad_cli.engine.keys import Keys
 from onad_cli.engine.meters import Meters
 from onad_cli.engine.muting import Muting
+from onad_cli.engine.peer_judge import PeerJudge
 from onad_cli.engine.threads import KeyThreads
 from onad_cli.engine.warm_up import WarmUp
 from onad_cli.formats.registry import samples_keyed_by
@@ -48,7 +49,8 @@ class Pipeline(Keyed):
         super().__init__()
         self.columns = input_columns(config.input)
         self.numbers = tuple(column.name for column in numeric(self.columns))
-        detector = config.detector if scores else IDLE
+        self._has_peers = scores and config.buckets.peers
+        detector = config.detector if scores and not self._has_peers else IDLE
         self.chain = Chain(config.transformers, detector, self.columns, context_of(config.input))
         self.stages = [owner for _, owner in self.chain.walk() if isinstance(owner, Stage)]
         self.lookahead = next((t for t in self.chain.transformers[:1] if t.lookahead), None)
@@ -73,7 +75,9 @@ class Pipeline(Keyed):
             from onad_cli.alerting.drift import DriftWatch
 
             self._drift = self.adopt("drift", DriftWatch(config.drift, self.columns))
-        self._judge = Judge(self.chain, explainer, self.keys, self._drift)
+        self._judge = (PeerJudge if self._has_peers else Judge)(
+            self.chain, explainer, self.keys, self._drift
+        )
         widest = max(len(numeric(stage.inputs)) for stage in self.stages)
         self.batch_rows = max(WARM_UP, _BATCH_CELLS // max(widest, 4))
         self.key_bytes = self.keys.key_bytes = self.bytes_per_key()
@@ -126,7 +130,7 @@ class Pipeline(Keyed):
             results.band_fields = self.numbers
         results.unknown_keys = int(_watched(batch).sum()) if frozen else 0
         on_reuse = partial(self._end_incidents, results, times_of, False)
-        for segment, rows in self._in_slots(batch, not frozen, on_reuse):
+        for segment, rows in self._in_slots(batch, not frozen or self._has_peers, on_reuse):
             results.unknown_keys -= frozen * len(rows)
             for part in self._muting.stretches(segment, rows, results.anomaly):
                 self._process(*part, mode, results, times_of)
@@ -156,7 +160,9 @@ class Pipeline(Keyed):
         )
         resets = mode.detectors_learn and self._drift and self._drift.resets
         while len(rows):
-            if mode.detectors_learn:
+            if self._has_peers:
+                ready = batch.active
+            elif mode.detectors_learn:
                 ready = self._warm_up(batch)
             else:
                 ready = self.warm_up.records[batch.slot] >= WARM_UP

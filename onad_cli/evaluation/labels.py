@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
-from onad_cli.config.settings import Input
+from onad_cli.config.settings import Config
 from onad_cli.core.errors import UsageError
 from onad_cli.core.limits import WARM_UP
 from onad_cli.core.names import find_field
@@ -17,7 +17,8 @@ from onad_cli.run.windows import Windows, strict_times
 class Truth:
     """Reads labels, times and keys from blocks of records."""
 
-    def __init__(self, settings: Input, windows: str | None) -> None:
+    def __init__(self, config: Config, windows: str | None) -> None:
+        settings, self._length = config.input, config.buckets.seconds
         if not (settings.label or windows):
             raise UsageError("labels are needed: name their field with --label, or use --windows")
         self._settings = settings
@@ -41,7 +42,8 @@ class Truth:
         """1, 0, or NaN for a record with no label."""
         if self._windows:
             times = self.times(records)
-            inside = self._windows.contain(times, key_parts(records, self._settings.group_by))
+            keys = key_parts(records, self._settings.group_by)
+            inside = self._windows.contain(times, keys, self._length)
             labels = np.where(np.isnan(times), np.nan, inside)
         else:
             labels, problems = labels_of(records, self._settings)

@@ -16,6 +16,7 @@ from onad_cli.numerics.arrays import Floats
 from onad_cli.run.events import Block, Consumer, Event, Scored
 from onad_cli.run.loop import Loop
 from onad_cli.state.model import Model
+from onad_cli.steps.buckets.samples import Samples
 
 
 class LabelledScores(Consumer):
@@ -27,7 +28,7 @@ class LabelledScores(Consumer):
         self._is_scored: bool | None = None
         self._scores, self._labels = [np.zeros(0)], [np.zeros(0)]
 
-    def prepare(self, records: Records) -> Decoded | None:
+    def prepare(self, records: Records) -> Decoded | Samples | None:
         if self._is_scored is None:
             return None
         if self._is_scored:
@@ -42,8 +43,10 @@ class LabelledScores(Consumer):
                 raise UsageError(f"the records have no {self._field}: {way}")
         if self._loop and not self._is_scored:
             self._loop.feed(event)
-        elif isinstance(event, Block) and (decoded := event.decoded or self.prepare(event.records)):
-            self._add(event.records, decoded.batch.values[:, 0])
+        elif isinstance(event, Block):
+            decoded = event.decoded or self.prepare(event.records)
+            if isinstance(decoded, Decoded):
+                self._add(event.records, decoded.batch.values[:, 0])
 
     def take(self, scored: Scored) -> None:
         self._add(scored.records, scored.results.score)

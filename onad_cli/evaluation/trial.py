@@ -19,7 +19,7 @@ from onad_cli.state.model import Model
 class Trial:
     def __init__(self, name: str, model: Model, windows: str | None, frozen: bool, notify: Notify):
         self._name, self._model = name, model
-        self.truth = Truth(model.config.input, windows)
+        self.truth = Truth(model.config, windows)
         self._scored = Collector()
         self._loop = Loop(model, notify, [self._scored], frozen=frozen)
         self._parts: list[tuple[Array, ...]] = []

@@ -3,6 +3,8 @@
 import functools
 import re
 
+from onad_cli.config.measures import is_measure
+
 _TIMES = {"timestamp", "datetime", "date", "ts", "epoch", "unixtime"}
 _TIME_UNITS = {"s", "ms", "us", "ns", "sec", "secs", "seconds", "millis", "nano", "utc", "unix"}
 _MOMENTS = {"event", "start", "end", "log", "unix", "epoch", "local", "utc", "created", "date"}
@@ -33,6 +35,8 @@ _LEVELS |= {"severity text"}
 @functools.lru_cache(maxsize=4096)
 def _words(name: str) -> list[str]:
     """The words of the last part of a path: `a.requestId` has `request` and `id`."""
+    if is_measure(name):
+        return ["measure"]
     spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", name.rsplit(".", 1)[-1])
     return re.findall(r"[^\W_]+", spaced.lower()) or [""]
 

@@ -31,7 +31,7 @@ def resolve(config: Config, census: Census, scores: bool = True) -> Config:
     kinds = _feature_kinds(settings, census, named)
     if config.detector.name == "auto" and not config.transformers:
         guessed = _guessed(settings, kinds)
-        kinds |= {name: "category" for name in kinds if _holds_codes(name, census)}
+        kinds |= {name: "category" for name in kinds if holds_codes(name, census)}
         kinds |= {
             name: "text" for name in guessed if _holds_paths(census.fields.get(name, Tally()))
         }
@@ -154,9 +154,11 @@ def _holds_paths(tally: Tally) -> bool:
     return 2 * sum(bool(_PATH.match(cell)) for cell in tally.sample) > len(tally.sample)
 
 
-def _holds_codes(name: str, census: Census) -> bool:
+def holds_codes(name: str, census: Census) -> bool:
     tally = census.fields.get(name, Tally())
-    is_code = tally.booleans == tally.numbers or (tally.all_whole and field_names.is_code(name))
+    is_code = tally.booleans == tally.numbers or (
+        tally.all_whole and (field_names.is_code(name) or field_names.is_level(name))
+    )
     return tally.content == "number" and is_code
 
 
@@ -165,7 +167,7 @@ def _kind(tally: Tally) -> Kind:
     return kinds.get(tally.content, "number")
 
 
-def _is_feature(name: str, tally: Tally, census: Census) -> bool:
+def is_feature(name: str, tally: Tally, census: Census) -> bool:
     """The rule for fields that nothing names."""
     addresses = sum(bool(_ADDRESS.fullmatch(cell)) for cell in tally.sample)
     if name in census.format.unwatched or 2 * addresses > len(tally.sample):
@@ -209,7 +211,7 @@ def _feature_kinds(
         chosen = [
             name
             for name, tally in census.fields.items()
-            if name in wanted or (name not in roles and _is_feature(name, tally, census))
+            if name in wanted or (name not in roles and is_feature(name, tally, census))
         ]
     ignored = {name for pattern in settings.ignore for name in matching(pattern, fields)}
     for pattern in settings.ignore:

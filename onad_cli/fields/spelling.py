@@ -44,6 +44,9 @@ class _Respelt(Records):
             text = text.replaced(rows, other.take(rows).packed())
         return text
 
+    def known_times(self) -> Floats | None:
+        return self.inner.known_times()
+
     def key_part(self, entry: str, below: str = "") -> Text:
         is_whole = is_glob(entry) or entry in self.inner.derived
         return self.inner.key_part(entry, below) if is_whole else self.text(below + entry)

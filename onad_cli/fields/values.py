@@ -64,6 +64,8 @@ def _one_field(records: Records, name: str) -> tuple[Floats, Bytes]:
 
 
 def read_times(records: Records, name: str, settings: Input) -> tuple[Floats, Bytes]:
+    if (known := records.known_times()) is not None:
+        return known, np.full(len(known), TIME, np.uint8)
     if settings.time_format:
         return parse_times(records.text(name), settings.time_format, settings.timezone)
     seconds, status = _one_field(records, name)
@@ -77,6 +79,8 @@ def read_times(records: Records, name: str, settings: Input) -> tuple[Floats, By
 
 def read_labels(records: Records, name: str, positive: str | None) -> tuple[Floats, list[Problem]]:
     """1 for an anomaly, 0 for a normal record, NaN for no label; other numbers as they are."""
+    if (known := records.known_labels()) is not None:
+        return known, []
     labels, status = _one_field(records, name)
     words = np.flatnonzero(status > MISSING)
     distinct, inverse = records.text(name).take(words).distinct() if len(words) else ([], words)

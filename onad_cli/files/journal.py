@@ -25,12 +25,23 @@ class Stretch(NamedTuple):
     is_rotated: bool
 
 
+class Look(NamedTuple):
+    """When a run looked at its logs, and when the newest had been written to."""
+
+    now: float
+    heard_at: float
+    after: Stretch | None
+    """The last of what it then set out to read."""
+
+
 class Entry(msgspec.Struct, frozen=True):
     progress: tuple[int, ...]
     """The counts of the saved state that it carries on from. They outlast an edit of that state."""
     marks: dict[str, list[Mark]] = {}
     cursors: list[Cursor] | None = None
     plan: list[Stretch] = []
+    looks: list[Look] = []
+    """Buckets close by these, so they are replayed too."""
 
 
 class _Format1(msgspec.Struct):

@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 from onad_cli.core.errors import Notify, listing
 from onad_cli.core.position import Position
 from onad_cli.files.cursor import Cursor, lost_from
-from onad_cli.files.journal import Stretch
+from onad_cli.files.journal import Look, Stretch
 from onad_cli.files.log_file import LogFile
 from onad_cli.files.own_files import OwnFiles
 from onad_cli.files.rotation import Survey
@@ -31,6 +32,7 @@ class Tracker:
         ours: OwnFiles,
         notify: Notify,
     ) -> None:
+        self._now = time.time()
         self._survey, self._notify = Survey(names, cursors, encoding, ours), notify
         for notice in self._survey.notices:
             notify(notice)
@@ -53,9 +55,21 @@ class Tracker:
         """Where this run reads from, in words."""
         return listing((f"{path} from line {line:,}" for path, line in self._first.items()), 5)
 
-    def sources(self) -> Iterator[Source]:
-        """Each must be read before the next is asked for."""
-        for stretch in self.plan:
+    def look(self) -> Look:
+        written = (
+            f.source.status.st_mtime for f in self._files.values() if f.head and not f.skipped
+        )
+        return Look(self._now, max(written, default=0.0), self.plan[-1] if self.plan else None)
+
+    def sources(self, looks: Sequence[Look]) -> Iterator[Source | Look]:
+        """Each must be read before the next is asked for. Each look follows what it led to."""
+        # A file may have been renamed since.
+        ends = {each[1:]: at for at, each in enumerate(self.plan)}
+        places = list(
+            accumulate((ends.get(each.after[1:], -1) if each.after else -1 for each in looks), max)
+        )
+        yield from (each for each, place in zip(looks, places, strict=True) if place < 0)
+        for at, stretch in enumerate(self.plan):
             file, is_named = self._files[stretch.path], stretch.path in self._survey.listing.named
             source, start, earlier = file.source, self._reached(file), self._earlier(file)
             source.resume = None
@@ -71,6 +85,7 @@ class Tracker:
                 reached = self._reached(file)
                 lost = lost_from(reached.offset, reached.line)
                 self._notify(f"{file.path} is damaged ({source.damage}): {lost}")
+            yield from (each for each, place in zip(looks, places, strict=True) if place == at)
 
     def _reached(self, file: LogFile) -> Position:
         return self._resumes[file.path].position if file.path in self._resumes else file.position

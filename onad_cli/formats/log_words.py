@@ -9,7 +9,7 @@ NO_LEVEL, ORDINARY, ERROR = range(3)
 ORDINARY_LEVELS = "trace debug dbg info inf notice warn warning wrn"
 ERROR_LEVELS = "error err severe crit critical alert emerg fatal ftl panic"
 _SPACE, _COLON, _DOT, _COMMA, _PLUS, _MINUS, _SLASH, _OPEN, _CLOSE = b" :.,+-/[]"
-_UPPER_T, _UPPER_Z, _ONE = b"TZ1"
+_UPPER_T, _UPPER_Z, _ONE, _ESCAPE = b"TZ1\x1b"
 _MOST_WORDS_BEFORE_CLOCK, _MOST_WORDS_BEFORE_LEVEL, _EPOCH_DIGITS = 4, 3, 10
 
 
@@ -22,6 +22,7 @@ MONTHS = packed_words("jan feb mar apr may jun jul aug sep oct nov dec")
 DAYS = packed_words("mon tue wed thu fri sat sun")
 _ZONES = packed_words("am pm utc gmt")
 _ORDINARY, _ERRORS = packed_words(ORDINARY_LEVELS), packed_words(ERROR_LEVELS)
+_LETTERS, _ERROR_LETTERS = packed_words("i w"), packed_words("e f")
 
 
 @helper
@@ -60,8 +61,9 @@ def _date_word(text: Bytes, at: int, end: int) -> tuple[int, bool]:
     while at < end:
         byte = text[at]
         if is_digit(byte):
-            has_clock |= stop + 1 == at and text[stop] == _COLON
-            at = stop = digits_end(text, at, end)
+            after = digits_end(text, at, end)
+            has_clock |= stop + 1 == at and text[stop] == _COLON and after - at <= 2
+            at = stop = after
         elif _PLUS <= byte <= _SLASH or byte == _COLON or (byte == _UPPER_T and stop == at):
             if at > stop and text[at - 1] != _SLASH:
                 break
@@ -136,6 +138,10 @@ def _past_marks(text: Bytes, at: int, end: int, opens: bool) -> int:
     """Past what parts the head of a line: spaces, bars, colons, dashes and brackets."""
     while at < end:
         byte = text[at]
+        if byte == _ESCAPE and at + 1 < end and text[at + 1] == _OPEN:
+            while at + 1 < end and text[at] != ord("m"):
+                at += 1
+            byte = _SPACE
         is_dash = byte == _MINUS and at + 1 < end and text[at + 1] == _SPACE
         is_mark = (byte == _COLON) | (byte == _COMMA) | (byte == _CLOSE) | (byte == ord("|"))
         if not (byte <= _SPACE or is_mark or is_dash or (opens and byte == _OPEN)):
@@ -149,6 +155,19 @@ def _level_at(text: Bytes, at: int, end: int, is_expected: bool) -> tuple[int, i
     """Its span and its grade. Where none `is_expected`, it must be in capitals, or be marked."""
     start = _past_marks(text, at, end, True)
     word, stop = letters_at(text, start, end)
+    if stop == start + 1 == at + 1 and digits_end(text, stop, end) == stop + len("0102"):
+        # As Google's libraries start a line: a letter, the month and the day.
+        grade = ERROR if place_in(word, _ERROR_LETTERS) >= 0 else int(place_in(word, _LETTERS) >= 0)
+        return start, start + (grade > 0), grade
+    if (
+        word
+        and stop + 1 < end
+        and (text[stop] == _DOT or (text[stop] == _COLON and text[start - 1] == _OPEN))
+    ):
+        # `daemon.err` and `[core:error]`.
+        second, second_end = letters_at(text, stop + 1, end)
+        if level_of(second) and (second_end == end or text[second_end] in (_SPACE, _CLOSE)):
+            return stop + 1, second_end, level_of(second)
     after = text[stop] if stop < end else _SPACE
     is_marked = (after == _COLON) | (after == _CLOSE)
     is_whole = is_marked or after <= _SPACE or after == _OPEN or after == ord("|")
@@ -162,8 +181,8 @@ def _level_at(text: Bytes, at: int, end: int, is_expected: bool) -> tuple[int, i
 def head_of(text: Bytes, start: int, end: int) -> tuple[int, int, int, int, int, int]:
     """The spans of a line's time and level, the level's grade, and where the rest starts."""
     level, level_end, grade = _level_at(text, start, end, False)
-    at = _past_marks(text, level_end, end, False) if grade else start
-    time, stop = _leading_time(text, at, end)
+    at = _past_marks(text, level_end, end, False) if grade and level_end > level + 1 else start
+    time, stop = _leading_time(text, _past_marks(text, at, end, False), end)
     if stop > time:
         at = _past_marks(text, stop, end, False)
     word = at

@@ -9,7 +9,9 @@ LEVEL = rb"(?:%b)\b" % "|".join(f"{ORDINARY_LEVELS} {ERROR_LEVELS}".split()).enc
 _NAMED = rb"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec|Mon|Tue|Wed|Thu|Fri|Sat|Sun)"
 TIME = rb"\[?(?:(?:%b|[\d/.-]{1,10})[ ,/T:-]{1,2}){0,5}\d\d?:\d\d:\d\d" % _NAMED
 _QUOTED = re.compile(rb'"[^"]*"')
-_VALUE = re.compile(rb"[-+$]?\d[\d .,'/:T+-]*( ?[^\s\d]{1,4})?|%b[\d ,]+[\d:]*( [AP]M)?" % _NAMED)
+_VALUE = re.compile(
+    rb"[-+$]?\d[\d .,'/:T+-]*( ?[^\s\d]{1,4})?|(%b,? ){1,2}[\d ,:]+( [A-Z]{2,4}( \d+)?)?" % _NAMED
+)
 _LEVEL = re.compile(rb"\b%b|^(?i:%b) " % (LEVEL.upper().replace(rb"\B", rb"\b"), LEVEL))
 _TIMED_WORDS = re.compile(
     rb"%b([.,:]\d+)?\S*( [-+]\d+| [A-Z]{2,4}\b)?\]? +\S*\s*[A-Za-z]{2}" % TIME
@@ -31,11 +33,13 @@ def is_row(line: bytes, separator: int) -> bool:
     ]
     if not wordy:
         return True
-    if (not values[0] and _TIMED_WORDS.match(cells[0])) or any(map(_LEVEL.search, cells)):
+    if (not values[0] and _TIMED_WORDS.match(cells[0])) or re.search(rb":\d\d,\d{3}[] ]", line):
         return False
-    is_loose = separator == ord("|") or bytes([separator, 32]) in line
-    numbers = sum(values) - (values[0] and bool(_CLOCK.search(cells[0])))
-    return numbers >= len(wordy) + is_loose and not re.search(rb":\d\d,\d{3}[] ]", line)
+    has_time, is_barred = values[0] and is_timed(cells[0]), separator == ord("|")
+    numbers = sum(values) - has_time
+    if has_time and (values[-1] or not is_barred):
+        return numbers > 0 and (values[-1] or not any(map(_LEVEL.search, cells)))
+    return numbers >= len(wordy) + (is_barred or bytes([separator, 32]) in line)
 
 
 def is_header(line: bytes, separator: int) -> bool:
@@ -49,7 +53,12 @@ def is_header(line: bytes, separator: int) -> bool:
     )
 
 
+def is_timed(line: bytes) -> bool:
+    return bool(_CLOCK.search(line))
+
+
 def is_tabular(line: bytes) -> bool:
+    line = line.lstrip()
     return any(
         is_row(line, s) or is_header(line, s) for s in SEPARATORS if len(_cells(line, s)) > 1
     )

@@ -90,6 +90,13 @@ class Records:
         names = matching(entry, [n.removeprefix(below) for n in self.fields if n.startswith(below)])
         return members(pairs_of({name: self.text(below + name) for name in names}, len(self)))
 
+    def known_times(self) -> Floats | None:
+        """Of records that a step has made, whatever the input calls its time."""
+        return None
+
+    def known_labels(self) -> Floats | None:
+        return None
+
     def misfits(self) -> Ints:
         """The rows that are kept as text alone, since they do not fit the format."""
         return _NO_ROWS

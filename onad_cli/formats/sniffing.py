@@ -42,6 +42,12 @@ class Sniffer:
     def __init__(self, source: str, options: ReadingOptions, start: int, newline: bytes) -> None:
         self.source, self.options, self.start, self.newline = source, options, start, newline
 
+    @property
+    def expects_table(self) -> bool:
+        """Whether the options, or the file's name, say that it is no log."""
+        is_named = re.search(r"\.[ct]sv(\.\w+)?$", self.source, re.IGNORECASE)
+        return bool(is_named or self.options.separator or self.options.header is not None)
+
     def offer(self, line: Line) -> Dialect | None:
         """The dialect, if this line proves the format."""
         raise NotImplementedError

@@ -18,7 +18,7 @@ Chunk = bytes | memoryview
 _PARTS = ("field", "value", "expected", "share")
 _REASON = re.compile(
     r"([^=]{1,999})=(.{0,999}?)(?: \(expected (.{0,99}?)\))?"
-    r"(?: -- (?:\d|a new|not seen)[^;=]{0,99})?(?:; (?=[^=;]+=)|$)"
+    r"(?: -- (?:\d|a new|not seen|no records|as its)[^;=]{0,99})?(?:; (?=[^=;]+=)|$)"
 )
 
 

@@ -7,7 +7,7 @@ import yaml
 from msgspec.structs import replace
 
 from onad_cli.config.registry import Choice
-from onad_cli.config.settings import Config, Input
+from onad_cli.config.settings import Config
 from onad_cli.config.values import plain, sparse
 from onad_cli.core.errors import listing, printable
 from onad_cli.fields.census import Census
@@ -50,8 +50,9 @@ def _stage(choice: Choice, dash: str) -> Iterator[str]:
     yield from options
 
 
-def _advice(settings: Input, census: Census) -> Iterator[str]:
-    used = {*settings.features, *settings.group_by, settings.time, settings.label}
+def _advice(config: Config, census: Census) -> Iterator[str]:
+    settings, measured = config.input, (each.field for each in config.buckets.measure)
+    used = {*measured, *settings.features, *settings.group_by, settings.time, settings.label}
     if left_out := [name for name in census.fields if name not in used]:
         yield f"  # Left out: {printable(listing(left_out))}."
     if (key := likely_key(census)) and not settings.group_by:
@@ -61,8 +62,9 @@ def _advice(settings: Input, census: Census) -> Iterator[str]:
 
 def starter_config(config: Config, asked: Config, census: Census) -> str:
     """With keys, one key's fields may not be another's, and only an open choice allows for that."""
-    chosen, advice = [], list(_advice(config.input, census))
-    if config.input.group_by and not (asked.input.features or config.input.metric_type):
+    chosen, advice = [], list(_advice(config, census))
+    is_fixed = asked.input.features or config.input.metric_type or config.buckets.every
+    if config.input.group_by and not is_fixed:
         features = _inline(list(config.input.features))
         chosen = [f"  # Chosen for the first keys: {printable(features)}. Others may differ."]
         kept = {
@@ -74,6 +76,8 @@ def starter_config(config: Config, asked: Config, census: Census) -> str:
         f"# Resolved from the first {census.records} records. `onad stages NAME` lists options."
     ]
     lines += ["input:", *_section(config.input, "  "), *chosen, *advice]
+    if config.buckets.every:
+        lines += ["buckets:", *_section(config.buckets, "  ")]
     lines.append("transformers:" if config.transformers else "transformers: []")
     for choice in config.transformers:
         lines += _stage(choice, "- ")

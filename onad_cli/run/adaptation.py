@@ -5,11 +5,11 @@ import dataclasses
 import numpy as np
 from msgspec.structs import replace
 
-from onad_cli.config.agreement import MODEL_SECTIONS, shaping_keys, to_remember
+from onad_cli.config.agreement import MODEL_SECTIONS, SHAPING_BUCKETS, shaping_keys, to_remember
 from onad_cli.config.load import Request
 from onad_cli.config.settings import Config, Input
 from onad_cli.config.values import plain
-from onad_cli.core.errors import Notify, listing
+from onad_cli.core.errors import Notify, UsageError, listing
 from onad_cli.core.limits import WARM_UP
 from onad_cli.core.names import is_glob, matching
 from onad_cli.engine.inheritance import Inheritance, inherit
@@ -18,7 +18,7 @@ from onad_cli.fields.census import Census, Tally
 from onad_cli.fields.field_names import message_rank
 from onad_cli.formats.records import Records
 from onad_cli.formats.registry import JSONL, samples_keyed_by
-from onad_cli.run.resolver import build_pipeline
+from onad_cli.run.first_records import build_pipeline
 from onad_cli.stages.columns import context_of
 from onad_cli.state.model import Model
 from onad_cli.steps.templates.known import KnownTemplates
@@ -47,8 +47,14 @@ def adapt(model: Model, first: Records | None, notify: Notify) -> None:
     if message and not model.templates:
         model.templates = KnownTemplates(message)
     trial = Model(asked, target, templates=model.templates)
-    new = build_pipeline(trial, _census(model, old, asked, first))
+    has_buckets = asked.buckets.every or old.config.buckets.every
+    census = (
+        _bucket_census(model, trial, first) if has_buckets else _census(model, old, asked, first)
+    )
+    new = build_pipeline(trial, census)
     has_keys = new.config.input.group_by == old.config.input.group_by
+    # Counts of another interval, or verdicts of another kind, have nothing in common with the old.
+    has_keys &= _kind_of_buckets(new.config) == _kind_of_buckets(old.config)
     done = inherit(new, old) if has_keys else Inheritance([], ["all keys and their models"])
     if not has_keys:
         model.end_incidents(old, np.arange(len(old.keys)))
@@ -57,6 +63,9 @@ def adapt(model: Model, first: Records | None, notify: Notify) -> None:
             model.end_incidents(each, np.arange(len(each.keys)))
         model.late, model.late_fields = {}, {}
         done.afresh += ["the fields that came late"] * (not asked.input.features)
+    if model.buckets and not (has_keys and _has_same_buckets(new.config, old.config)):
+        model.buckets = None
+        done.afresh.append("the open buckets")
     threshold, is_rescaled = model.config.threshold, done.afresh or new.columns != old.columns
     if model.tuning and is_rescaled:
         threshold, model.tuning = asked.threshold, {}
@@ -89,10 +98,39 @@ def _is_current(model: Model, old: Pipeline, target: Request) -> bool:
         was[name] != now[name] for name in MODEL_SECTIONS
     ):
         return False
+    if any(was["buckets"][name] != now["buckets"][name] for name in SHAPING_BUCKETS):
+        return False
+    if old.config.buckets.peers:
+        return True
     asked, context = target.merged().detector, context_of(old.config.input)
     contexts = (dataclasses.replace(context, is_ordered=each) for each in (False, True))
     choices = (asked.stage.resolve(asked, old.chain.columns, each) for each in contexts)
     return plain(old.config.detector) in map(plain, choices)
+
+
+def _kind_of_buckets(config: Config) -> tuple[float, bool]:
+    return config.buckets.seconds, config.buckets.peers
+
+
+def _has_same_buckets(new: Config, old: Config) -> bool:
+    return new.buckets.measure == old.buckets.measure and new.input.timezone == old.input.timezone
+
+
+def _bucket_census(model: Model, trial: Model, first: Records | None) -> Census:
+    """Measures that were chosen stay so, unless the request now differs in what chose them."""
+    was, now, buckets = model.request.merged(), trial.config, model.config.buckets
+    if not first:
+        raise UsageError("with --every, --adapt needs some records to go by")
+    if (
+        now.buckets.every
+        and not (was.buckets.measure or now.buckets.measure)
+        and was.input == now.input
+        and buckets.peers == now.buckets.peers
+    ):
+        trial.config = replace(now, buckets=replace(now.buckets, measure=buckets.measure))
+    census = Census(now.input)
+    census.add(first.split(WARM_UP)[0])
+    return census
 
 
 def _keeps_late(model: Model, resolved: Config, asked: Config) -> bool:

@@ -24,7 +24,10 @@ class Checkpoints(Consumer):
         self._since = 0
 
     def take(self, scored: Scored) -> None:
-        self._since += len(scored.records) + len(scored.records.rejects)
+        # A block with no records may stand for some that went into buckets.
+        self._since += max(
+            len(scored.records) + len(scored.records.rejects), bool(scored.records.spans)
+        )
         if self.saver:
             self.saver.take(scored)
 

@@ -6,20 +6,16 @@ from typing import NamedTuple
 from onad_cli.core.results import Results
 from onad_cli.fields.decoder import Decoded
 from onad_cli.formats.records import Records
+from onad_cli.steps.buckets.samples import Samples
+from onad_cli.steps.step import Tick as Tick
 
 
 class Block(NamedTuple):
     records: Records
-    decoded: Decoded | None = None
-    """Their batch, if a reading thread has it ready."""
+    decoded: Decoded | Samples | None = None
+    """Their batch, or what their buckets need, if a reading thread has it ready."""
     is_last: bool = False
     """Whether the input is already known to end with them."""
-
-
-class Tick(NamedTuple):
-    """The input is idle. One comes before each wait, and once a second during it."""
-
-    now: float
 
 
 class End(NamedTuple):

@@ -8,6 +8,7 @@ import numpy as np
 
 from onad_cli.alerting.relevance import Acceptance, major_reasons
 from onad_cli.alerting.severity import UNLIKELY, deviation_of
+from onad_cli.config.measures import NEW_TEMPLATES
 from onad_cli.core.batch import Column
 from onad_cli.core.errors import UsageError, printable, suggest
 from onad_cli.core.incident import SEVERITIES, Reason
@@ -70,6 +71,8 @@ def _read(model: Model, pipeline: Pipeline, records: Records, prefix: str) -> It
         is_unlikely = records.numbers([f"{prefix}p"])[0][:, 0] < math.exp(-UNLIKELY)
         reasons = reasons_in(records, every, f"{prefix}why")
         found = zip(every, reasons, is_unlikely.tolist(), strict=True)
+    elif model.config.buckets.every:
+        raise UsageError("this model scores buckets: give it their alerts, or their `open` events")
     else:
         found = _scored_afresh(model, records) if len(records) else ()
     keys, parts = set(model.keys()), key_parts(records, group_by, below)
@@ -112,7 +115,8 @@ def _typed(reason: Reason, pipeline: Pipeline, late: Collection[str]) -> Reason:
         hint = suggest(reason["field"], columns, "features")
         raise ValueError(f"the model has no feature '{reason['field']}' {hint}")
     typed = reason | {"field": column.name, "share": float(reason["share"] or 1)}
-    for part in ("value", "expected") * (column.kind == "number"):
+    is_kind = reason["field"].startswith(NEW_TEMPLATES) and reason["expected"] is None
+    for part in ("value", "expected") * (column.kind == "number" and not is_kind):
         typed[part] = number = None if reason[part] in (None, "missing") else float(reason[part])
         if not abs(number or 0.0) < 1e307:
             raise ValueError(f"'{reason[part]}' is too large to accept")

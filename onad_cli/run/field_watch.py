@@ -6,8 +6,9 @@ from onad_cli.core.batch import Batch
 from onad_cli.core.errors import Notify, UsageError, listing
 from onad_cli.core.limits import COLUMNS, WARM_UP
 from onad_cli.core.names import matching
+from onad_cli.core.templates import TEMPLATE_ID
 from onad_cli.fields.decoder import Decoded
-from onad_cli.fields.field_names import is_bookkeeping
+from onad_cli.fields.field_names import is_bookkeeping, is_level
 from onad_cli.fields.roles import missing_field
 from onad_cli.formats.numbers import MISSING
 from onad_cli.formats.records import Records
@@ -15,6 +16,7 @@ from onad_cli.state.model import Model
 
 _MOST_FIELDS_WATCHED = 200
 _MOST_FIELDS_NAMED = 10
+_LINES_TO_JUDGE_BY, _FEW_KINDS = 200, 2
 
 
 class FieldWatch:
@@ -29,7 +31,8 @@ class FieldWatch:
         settings = model.config.input
         self._usual = {*model.other_fields, settings.time, settings.label, *settings.group_by}
         self._known = set(self._usual)
-        self._is_choice_open = not (model.request.merged().input.features or settings.metric_type)
+        is_named = model.request.merged().input.features or model.config.buckets.every
+        self._is_choice_open = not (is_named or settings.metric_type)
         self._named = 0
         self.is_first_run = is_new
         """Then a feature that never comes is an error."""
@@ -37,6 +40,7 @@ class FieldWatch:
         """Then any ambiguous value is an error, and any label that cannot be read."""
         self._frozen = frozen
         self._records = 0 if is_new or frozen else WARM_UP
+        self._lines_before = model.templates.records if model.templates and not is_new else 0
         self._never_seen: set[str] | None = None
         self._fields: dict[str, None] = {}
 
@@ -69,7 +73,9 @@ class FieldWatch:
             self._never_seen = set() if self._frozen else self._never_seen
         if self._records >= WARM_UP > self._records - len(records):
             self._refuse_other_data()
-        self._count_featureless(records, decoded.batch)
+        self._check_templates()
+        if decoded.batch.buckets is None:
+            self._count_featureless(records, decoded.batch)
         if self._is_choice_open and not self._known.issuperset(decoded.unused):
             self._check_new(records, [name for name in decoded.unused if name not in self._known])
 
@@ -92,6 +98,18 @@ class FieldWatch:
             problem = f"{WARM_UP} records in a row have none of the model's features"
             features = listing(model.config.input.features, 5)
             self.say_once("featureless", f"{records.where(long[0])}: {problem} ({features})")
+
+    def _check_templates(self) -> None:
+        """Once in a model's life: lines that are all alike to it must not look healthy."""
+        known, settings = self._model.templates, self._model.config.input
+        if known and self._lines_before < _LINES_TO_JUDGE_BY <= known.records:
+            self._lines_before = known.records
+            is_all = all(name == settings.message or is_level(name) for name in settings.features)
+            if is_all and (known.size <= _FEW_KINDS or TEMPLATE_ID in settings.group_by):
+                problem = "only the kind of each message is watched, and it hardly varies"
+                self._notify(
+                    f"{problem}: name its numbers with --pattern, or count it with --every"
+                )
 
     def _check_new(self, records: Records, names: list[str]) -> None:
         settings = self._model.config.input

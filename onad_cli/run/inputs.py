@@ -13,7 +13,7 @@ from onad_cli.files.sink import Appender
 from onad_cli.files.source import STDIN, Source
 from onad_cli.formats.records import Records
 from onad_cli.run.bad_records import BadRecords, shown
-from onad_cli.run.events import Block, End, Event, records_in
+from onad_cli.run.events import Block, End, Event, Tick, records_in
 from onad_cli.run.reader import Opened, Pace, Prepare, Reader
 
 _FIRST_BATCH_BYTES = 1 << 17
@@ -77,10 +77,11 @@ class Inputs:
         ), size
 
     def events(
-        self, prepare: Prepare | None = None, sources: Iterable[Source] | None = None
+        self, prepare: Prepare | None = None, sources: Iterable[Source | Tick] | None = None
     ) -> Iterator[Event]:
         """For a loop that has `self.bad` among its consumers. `sources` replace the files."""
-        opened, size = self._open_files() if sources is None else (map(Opened, sources), None)
+        given = (each if isinstance(each, Tick) else Opened(each) for each in sources or ())
+        opened, size = self._open_files() if sources is None else (given, None)
         reader = Reader(opened, self.settings, prepare, self.pace)
         self._progress.begin("reading", size)
         for event in reader:

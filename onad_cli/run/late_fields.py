@@ -49,6 +49,7 @@ class LateFields:
         cls, model: Model, frozen: bool, say_once: Callable[[str, str], None]
     ) -> "LateFields | None":
         is_open = not (model.request.merged().input.features or model.config.input.metric_type)
+        is_open = bool(model.config.buckets.templates) if model.config.buckets.every else is_open
         return cls(model, model.pipeline, frozen, say_once) if model.pipeline and is_open else None
 
     def _pipeline(self, kind: Kind) -> Pipeline | None:
@@ -85,7 +86,7 @@ class LateFields:
 
     def _guests(self, batch: Batch, numeric: dict[str, Flags]) -> Flags:
         """A key gets the model's columns from its first record that has most of them."""
-        if not self._main.keys.grouped:
+        if not self._main.keys.grouped or batch.buckets is not None:
             return np.zeros(len(batch), np.bool_)
         has = (~np.isnan(batch.values)).sum(axis=1)
         for name, text in batch.texts.items():

@@ -17,15 +17,16 @@ from onad_cli.run.events import Block, Consumer, End, Event, Scored, Tick
 from onad_cli.run.mute import read_mute
 from onad_cli.run.resolver import Resolver
 from onad_cli.run.scorer import BlockScorer
-from onad_cli.run.stepping import steps_of, uses_templates
+from onad_cli.run.stepping import bucketing_of, steps_of
 from onad_cli.state.model import Model
-from onad_cli.steps.step import Step, Steps
+from onad_cli.steps.buckets.samples import Samples
 
 
 class Loop:
     """Events in; scored records out to each consumer in turn.
 
-    If features are `wanted`, the transformed columns take the place of scores.
+    If features are `wanted`, the transformed columns take the place of scores. If it `goes_on` in a
+    later run, the end of the input closes no bucket.
     """
 
     def __init__(
@@ -36,7 +37,7 @@ class Loop:
         *,
         frozen: bool = False,
         wanted: Wanted = SCORES,
-        steps: Sequence[Step] = (),
+        goes_on: bool = False,
     ) -> None:
         if frozen:
             model.require_trained()
@@ -46,7 +47,7 @@ class Loop:
         self._model, self._notify, self._consumers = model, notify, consumers
         self._frozen, self._wanted = frozen, wanted
         self._features = wanted.features
-        self._own_steps = steps
+        self._goes_on = goes_on
         self._begin()
         self._waiting: list[Records] = []
         """First records that cannot go out until the config is resolved: features have names."""
@@ -58,15 +59,12 @@ class Loop:
         is_ready = model.pipeline and not model.target
         how = (self._notify, self._frozen, self._wanted)
         self._scorer = BlockScorer(model, *how) if is_ready else None
+        self._bucketing = bucketing_of(model, *how) if not model.target else None
         self._choose_steps()
 
     def _choose_steps(self) -> None:
-        steps = [*self._own_steps, *steps_of(self._model, self._notify, self._frozen, self._wanted)]
-        self._steps = Steps(steps) if steps else None
-
-    @property
-    def _depends_on_steps(self) -> bool:
-        return bool(self._own_steps) or TEMPLATE_ID in self._model.config.input.group_by
+        how = (self._notify, self._frozen, self._wanted)
+        self._steps = steps_of(self._model, *how, self._bucketing)
 
     def _adapt(self, first: Records | None) -> None:
         from onad_cli.run.adaptation import adapt
@@ -74,11 +72,13 @@ class Loop:
         adapt(self._model, first, self._notify)
         self._begin()
 
-    def prepare(self, records: Records) -> Decoded | None:
+    def prepare(self, records: Records) -> Decoded | Samples | None:
         """Do ahead of `feed`, on any thread, what does not depend on earlier records."""
-        if self._scorer and len(records) and not self._depends_on_steps:
-            return self._scorer.decode(records)
-        return None
+        if not len(records) or TEMPLATE_ID in self._model.config.input.group_by:
+            return None
+        if self._bucketing:
+            return self._bucketing.prepare(records)
+        return self._scorer.decode(records) if self._scorer else None
 
     def run(self, events: Iterable[Event]) -> None:
         for event in events:
@@ -95,10 +95,12 @@ class Loop:
             self._finish(event.is_whole)
             return
         if isinstance(event, Block):
-            for records in self._steps.feed(event.records) if self._steps else [event.records]:
+            for records in (
+                self._steps.feed(event.records, event.decoded) if self._steps else [event.records]
+            ):
                 self._score(event if records is event.records else Block(records))
         elif self._steps:
-            for records in self._steps.tick(event.now):
+            for records in self._steps.tick(event):
                 self._score(Block(records))
         for consumer in self._consumers:
             consumer.pause(is_idle=isinstance(event, Tick))
@@ -110,7 +112,14 @@ class Loop:
         self._emit([Scored(object_records([], "state"), results)])
 
     def _score(self, block: Block) -> None:
+        if self._bucketing and not self._scorer and self._model.pipeline:
+            self._scorer = BlockScorer(self._model, self._notify, self._frozen, self._wanted)
+            self._settle_steps()
+        if self._bucketing and not len(block.records):
+            self._emit([Scored(block.records, Results.unscored(0))])
+            return
         if self._scorer:
+            assert not isinstance(block.decoded, Samples)
             self._emit(self._scorer.score(block.records, block.decoded))
             return
         self._resolver.keep(block.records)
@@ -125,10 +134,14 @@ class Loop:
     def _resolve(self) -> None:
         waiting, self._waiting = self._waiting, []
         self._scorer = self._resolver.resolve(self._passed_on)
-        if not uses_templates(self._model, self._wanted):
-            self._choose_steps()
+        self._settle_steps()
         for records in waiting:
             self._emit(self._scorer.score(records))
+
+    def _settle_steps(self) -> None:
+        if not self._model.uses_templates(self._wanted):
+            self._model.templates = None
+            self._choose_steps()
 
     def _pass_on_unscored(self) -> None:
         """They are all in their keys' warm-up, whatever the config turns out to be."""
@@ -139,7 +152,7 @@ class Loop:
         self._emit(Scored(records, Results.unscored(len(records))) for records in waiting)
 
     def _finish(self, is_whole: bool) -> None:
-        for records in self._steps.flush() if self._steps and is_whole else ():
+        for records in self._steps.flush(is_whole and not self._goes_on) if self._steps else ():
             self._score(Block(records))
         if any(map(len, self._waiting)):
             self._resolve()

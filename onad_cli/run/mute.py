@@ -9,7 +9,9 @@ from onad_cli.run.windows import Windows
 
 
 class Mute:
-    def __init__(self, settings: Input, notify: Notify) -> None:
+    def __init__(self, settings: Input, length: float, notify: Notify) -> None:
+        """A bucket of this `length` is muted if any of it lies in a window."""
+        self._length = length
         assert settings.mute
         if not settings.time:
             raise UsageError("--mute needs each record's time: name the field with --time")
@@ -31,7 +33,7 @@ class Mute:
                 self._windows = read_mute(self._settings)
             except OnadError as error:
                 self._notify(f"{error}; the windows from before still hold")
-        batch.learn = batch.learn & ~self._windows.contain(batch.time, batch.keys)
+        batch.learn = batch.learn & ~self._windows.contain(batch.time, batch.keys, self._length)
 
 
 def read_mute(settings: Input) -> Windows:

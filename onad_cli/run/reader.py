@@ -18,8 +18,9 @@ from onad_cli.formats.records import Records
 from onad_cli.formats.registry import INPUT_FORMATS, Format
 from onad_cli.run.events import Block, Tick
 from onad_cli.run.framing import Framer
+from onad_cli.steps.buckets.samples import Samples
 
-Prepare = Callable[[Records], Decoded | None]
+Prepare = Callable[[Records], Decoded | Samples | None]
 _THREADED_BYTES = 100_000
 _THREADS = 2
 _READ_AHEAD = 3
@@ -56,7 +57,7 @@ class Reader:
 
     def __init__(
         self,
-        inputs: Iterable[Opened],
+        inputs: Iterable[Opened | Tick],
         settings: Input,
         prepare: Prepare | None = None,
         pace: Pace | None = None,
@@ -73,6 +74,10 @@ class Reader:
         with ThreadPoolExecutor(_THREADS + 1) as self._pool:
             try:
                 for opened in self._inputs:
+                    if isinstance(opened, Tick):
+                        yield from self._drain(0)
+                        yield opened
+                        continue
                     try:
                         yield from self._read(opened)
                     finally:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from onad_cli.core.errors import Notify
-from onad_cli.files.journal import Entry, Journal
+from onad_cli.files.journal import Entry, Journal, Look
 from onad_cli.files.own_files import OwnFiles
 from onad_cli.files.sink import Appender, Sink
 from onad_cli.files.source import Source
-from onad_cli.run.events import Scored
+from onad_cli.run.events import Scored, Tick
 from onad_cli.run.output import Output
 from onad_cli.state.model import Model
 from onad_cli.state.store import Store
@@ -38,7 +38,7 @@ class Saver:
         self._left = self._journal.read(self._model.counters.progress, store.checksum)
         self._entry = Entry(self._model.counters.progress)
         self._tracker: Tracker | None = None
-        self._has_records = False
+        self._at_start = self._model.counters.progress[0]
         self._saving: tuple[int, int] | None = None
         """The progress of a model that is being saved in the background."""
         self._missing: list[Appender] = []
@@ -47,7 +47,7 @@ class Saver:
             if marks := self._left.marks.get(os.path.realpath(file.path)):
                 self._missing += [file] * (not file.recover(marks, output.ending))
 
-    def follow(self, names: list[str], ours: OwnFiles) -> Iterator[Source]:
+    def follow(self, names: list[str], ours: OwnFiles) -> Iterator[Source | Tick]:
         """What is new in these logs."""
         from onad_cli.files.tracker import Tracker
 
@@ -55,7 +55,9 @@ class Saver:
         encoding = self._model.config.input.encoding
         tracker = Tracker(names, cursors, self._left.plan, encoding, ours, self._notify)
         self._tracker = tracker
-        self._entry = Entry(self._model.counters.progress, {}, tracker.cursors(False), tracker.plan)
+        looks = [*self._left.looks, tracker.look()] if self._model.config.buckets.every else []
+        plan = tracker.cursors(False), tracker.plan, looks
+        self._entry = Entry(self._model.counters.progress, {}, *plan)
 
         def warning(what: str, where: str) -> str:
             return what + f"; records of {tracker.starts()} may now be {where}" * bool(tracker.plan)
@@ -72,7 +74,9 @@ class Saver:
             file.on_mismatch = partial(self._notify, warning(kept, "there twice"))
         if tracker.has_news:
             self._write_journal()
-        return tracker.sources()
+        return (
+            Tick(*each[:2]) if isinstance(each, Look) else each for each in tracker.sources(looks)
+        )
 
     def _write_journal(self) -> None:
         """The output and the rejects are written on different threads."""
@@ -83,7 +87,6 @@ class Saver:
     def take(self, scored: Scored) -> None:
         if self._tracker and scored.records.spans:
             self._tracker.advance(scored.records.spans.position)
-        self._has_records |= bool(len(scored.records))
 
     @property
     def _is_catching_up(self) -> bool:
@@ -109,7 +112,11 @@ class Saver:
     def save_last(self, is_whole: bool) -> None:
         if not is_whole and self._is_catching_up:
             return
-        if self._has_records or self._store.checksum or self._tracker:
+        if (
+            self._model.counters.progress[0] > self._at_start
+            or self._store.checksum
+            or self._tracker
+        ):
             self._save(is_whole)
         self._journal.remove()
 

@@ -2,31 +2,45 @@
 
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
+
 from onad_cli.core.errors import Notify
-from onad_cli.core.templates import TEMPLATE_ID
 from onad_cli.core.wanted import SCORES, Wanted
 from onad_cli.formats.records import Records
+from onad_cli.run.bucketing import Bucketing
 from onad_cli.state.model import Model
 from onad_cli.steps.step import Step, Steps
 from onad_cli.steps.templates.step import Templates
 
 
-def uses_templates(model: Model, wanted: Wanted) -> bool:
-    """Until the config is resolved, it may turn out to."""
-    settings = model.config.input
-    is_used = settings.message or TEMPLATE_ID in settings.group_by
-    return bool(is_used or wanted.template or not model.pipeline)
+def steps_of(
+    model: Model, notify: Notify, frozen: bool, wanted: Wanted, bucketing: Bucketing | None
+) -> Steps | None:
+    steps: list[Step] = [bucketing] if bucketing else []
+    if model.uses_templates(wanted):
+        asked = model.request.merged()
+        counted = asked.buckets.templates
+        field = counted.field if counted else asked.input.message
+        steps.insert(0, Templates(model, replace(asked.input, message=field), frozen, notify))
+    return Steps(steps) if steps else None
 
 
-def steps_of(model: Model, notify: Notify, frozen: bool, wanted: Wanted) -> list[Step]:
-    if uses_templates(model, wanted):
-        return [Templates(model, model.request.merged().input, frozen, notify)]
-    return []
+def bucketing_of(model: Model, notify: Notify, frozen: bool, wanted: Wanted) -> Bucketing | None:
+    return (
+        Bucketing(model, notify, frozen, not wanted.features)
+        if model.config.buckets.every
+        else None
+    )
 
 
-def stepped(model: Model, blocks: Iterable[Records], notify: Notify) -> Iterator[Records]:
+def stepped(
+    model: Model, blocks: Iterable[Records], notify: Notify, has_buckets: bool = True
+) -> Iterator[Records]:
     """For commands that read a whole input with no loop."""
-    steps = Steps(steps_of(model, notify, False, SCORES))
+    bucketing = bucketing_of(model, notify, False, SCORES) if has_buckets else None
+    if not (steps := steps_of(model, notify, False, SCORES, bucketing)):
+        yield from blocks
+        return
     for records in blocks:
         yield from steps.feed(records)
-    yield from steps.flush()
+    yield from steps.flush(is_last=True)

@@ -8,16 +8,15 @@ import numpy as np
 from onad_cli.core.batch import Batch
 from onad_cli.core.errors import Notify, UsageError
 from onad_cli.core.results import Results
-from onad_cli.core.wanted import SCORES
 from onad_cli.engine.pipeline import Pipeline
 from onad_cli.fields.census import Census
 from onad_cli.fields.roles import require_label
 from onad_cli.files.spool import Spool
 from onad_cli.formats.records import Records
+from onad_cli.run.first_records import build_pipeline
 from onad_cli.run.intake import Intake
 from onad_cli.run.lookahead import Lookahead
-from onad_cli.run.resolver import build_pipeline
-from onad_cli.run.stepping import stepped, uses_templates
+from onad_cli.run.stepping import stepped
 from onad_cli.state.model import Model
 
 Progress = Callable[[int, int, int], None]
@@ -30,13 +29,14 @@ def fit_model(
     """Resolve a new model's config from all the records, and train it. No records: no change."""
     raw, decoded, census = Spool(), Spool(), Census(model.config.input)
     try:
-        for records in filter(len, stepped(model, blocks, notify)):
-            census.add(records)
-            raw.append(records)
+        for records in stepped(model, blocks, notify):
+            if len(records):
+                census.add(records)
+                raw.append(records)
         if not census.records:
             return
-        pipeline = build_pipeline(model, census)
-        model.templates = model.templates if uses_templates(model, SCORES) else None
+        pipeline, model.buckets = model.pipeline or build_pipeline(model, census), None
+        model.templates = model.templates if model.uses_templates() else None
         label = pipeline.config.input.label
         require_label(label, census)
         normal = 0

@@ -53,14 +53,16 @@ class Windows:
         patterns = [pattern for part in parts for pattern in part.patterns]
         return cls(start, end, patterns, settings.group_by)
 
-    def contain(self, times: Floats, keys: tuple[Text, ...]) -> Flags:
+    def contain(self, times: Floats, keys: tuple[Text, ...], length: float = 0.0) -> Flags:
+        """With a `length`, whether they overlap the stretches that start at these times."""
+        ends = np.nextafter(times + length, -np.inf) if length else times
         inside, by_patterns = np.zeros(len(times), np.bool_), dict[Patterns, list[int]]()
-        first, last = np.fmin.reduce(times, initial=np.inf), np.fmax.reduce(times, initial=-np.inf)
+        first, last = np.fmin.reduce(times, initial=np.inf), np.fmax.reduce(ends, initial=-np.inf)
         for at in np.flatnonzero((self.start <= last) & (self.end >= first)).tolist():
             by_patterns.setdefault(self.patterns[at], []).append(at)
         distinct, inverse = self._distinct(keys) if any(by_patterns) else ([{}], 0)
         for patterns, own in by_patterns.items():
-            opened = np.searchsorted(np.sort(self.start[own]), times, "right")
+            opened = np.searchsorted(np.sort(self.start[own]), ends, "right")
             within = opened > np.searchsorted(np.sort(self.end[own]), times, "left")
             fit = [all(fits(p, key.get(name, "")) for name, p in patterns) for key in distinct]
             inside |= within & np.array(fit)[inverse]

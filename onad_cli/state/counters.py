@@ -27,10 +27,12 @@ class Counters(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     drifts: Annotated[int, _count("Changes found by the drift test.")] = 0
     muted_records: Annotated[int, _count("Records within a window of --mute.")] = 0
     unscored_records: Annotated[int, _count("Records whose key found no room.")] = 0
+    bucketed_records: Annotated[int, _count("Records that were read into buckets.")] = 0
+    late_records: Annotated[int, _count("Records that came after their interval had closed.")] = 0
 
     @property
     def progress(self) -> tuple[int, int]:
-        return self.records, self.bad_records
+        return self.records + self.bucketed_records, self.bad_records
 
     def _combined(self, other: "Counters", how: Callable[[int, int], int]) -> "Counters":
         return Counters(*map(how, astuple(self), astuple(other)))

@@ -31,6 +31,7 @@ from onad_cli.state.last_time import LastTime
 from onad_cli.state.migrations import FORMAT, migrated
 from onad_cli.state.model import Model
 from onad_cli.state.pieces import CHECKSUM, Row, Skeleton, with_checksum
+from onad_cli.steps.buckets.saved import SavedBuckets, restored_buckets, saved_buckets
 from onad_cli.steps.templates.known import KnownTemplates, SavedTemplates
 
 _EXPORT_NOTE = "# An onad model. Edit it if you like; `onad state import` makes a state of it.\n"
@@ -70,6 +71,7 @@ class _Document(Options, frozen=True, kw_only=True):
     unsent: tuple[str, ...] = ()
     """Events, as JSON."""
     templates: SavedTemplates | None = None
+    buckets: SavedBuckets | None = None
     keys: Count | None = None
     turnover: Turnover = ()
     late_fields: Annotated[tuple[str, ...], doc("", max_length=LATE_FIELDS)] = ()
@@ -95,6 +97,7 @@ def _content(model: Model) -> dict[str, Any]:
         "last_time": None if math.isnan(last_time := model.last_time.read()) else last_time,
         "accepted": plain(model.accepted),
         "unsent": [msgspec.json.encode(event).decode() for event in model.unsent],
+        "buckets": plain(saved_buckets(model.buckets)) if model.buckets else None,
         "templates": None if model.templates is None else plain(model.templates.saved()),
     }
     content = {name: value for name, value in content.items() if value}
@@ -214,6 +217,8 @@ def _restore(document: _Document, is_export: bool) -> Model:
             layout, arrays = (_below(lead, each) for each in (document.layout, document.arrays))
             restore(pipeline, own.keys or 0, layout, arrays, is_export)
         model.configure()
+        if document.buckets and model.config.buckets.every:
+            model.buckets = restored_buckets(document.buckets, model.config)
     return model
 
 

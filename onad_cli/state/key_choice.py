@@ -71,6 +71,8 @@ def forget(model: Model, choice: KeyChoice) -> list[Key]:
             pipeline.keys.keep_only(np.flatnonzero(stays))
     else:
         model.first_records = [r for r, go in zip(model.first_records, goes, strict=True) if not go]
+    if model.buckets:
+        model.buckets.forget(lambda key: key in choice)
     model.accepted = [each for each in model.accepted if each.key not in choice]
     model.configure()
     return list(dict.fromkeys(keys[at] for at in np.flatnonzero(goes)))

@@ -23,13 +23,17 @@ from onad_cli.core.batch import Kind
 from onad_cli.core.errors import UsageError
 from onad_cli.core.incident import Event
 from onad_cli.core.keys import Key
+from onad_cli.core.templates import TEMPLATE_ID
+from onad_cli.core.wanted import SCORES, Wanted
 from onad_cli.engine.late import KINDS, as_series, for_its_key, in_force
 from onad_cli.engine.pipeline import Pipeline
+from onad_cli.fields.measures import require_interval
 from onad_cli.files.cursor import Cursor
 from onad_cli.formats.records import Flat
 from onad_cli.numerics.arrays import Array, Flags, Ints
 from onad_cli.state.counters import Counters
 from onad_cli.state.last_time import LastTime
+from onad_cli.steps.buckets.open import OpenBuckets
 from onad_cli.steps.templates.known import KnownTemplates
 
 
@@ -58,12 +62,23 @@ class Model:
     """For the fields that a key has no column for."""
     late_fields: dict[str, None] = field(default_factory=dict)
     templates: KnownTemplates | None = None
+    buckets: OpenBuckets | None = None
     target: Request | None = None
     """What it is to be adapted to, once this run's first records have come. It is not saved."""
 
     @classmethod
     def new(cls, request: Request) -> "Model":
+        require_interval(request.merged().buckets)
         return cls(request.merged(), to_remember(request))
+
+    def trial(self) -> "Model":
+        """One to try the config on."""
+        return Model(self.config, self.request, templates=self.templates)
+
+    def uses_templates(self, wanted: Wanted = SCORES) -> bool:
+        """Until the config is resolved, it may turn out to."""
+        is_used = self.config.input.message or TEMPLATE_ID in self.config.input.group_by
+        return bool(is_used or wanted.template or not self.pipeline)
 
     def view(self) -> "Model":
         """For frozen calls. It shares what was learned, and keeps counts of its own."""
@@ -122,7 +137,8 @@ class Model:
     def agree(self, request: Request, adapt: bool = False) -> None:
         """Take over what may change between runs. Raises UsageError if the rest disagrees."""
         pipeline = self.pipeline
-        uses_time = not pipeline or any(stage.uses_time for stage in pipeline.stages)
+        has_buckets = bool(self.config.buckets.every)
+        uses_time = has_buckets or not pipeline or any(stage.uses_time for stage in pipeline.stages)
         fixed = shaping_keys(uses_time, bool(pipeline and pipeline.uses_label))
         if adapt:
             self.target = as_now_asked(self.request, request)
@@ -132,6 +148,8 @@ class Model:
         self.config, self.request = reconcile(self.config, self.request, request, fixed)
         if self.config.threshold is not before:
             self.tuning = {}
+        if self.buckets and self.config.input.label != self.buckets.config.input.label:
+            self.buckets.relabel(self.config)
         if not adapt:
             require_free_label(self.config.input)
             self.configure()

@@ -78,6 +78,8 @@ def overview(model: Model, slots: list[int]) -> dict[str, Any]:
     result: dict[str, Any] = {
         "features": list(config.input.features),
         "group_by": list(config.input.group_by),
+        "buckets": sparse(config.buckets),
+        "open_buckets": len(model.buckets.cells) if model.buckets else 0,
         "transformers": [choice.name for choice in config.transformers],
         "detector": config.detector.name,
         "threshold": ({"false_alarm_rate": rule.rate} if rule.cut is None else {}) | sparse(rule),

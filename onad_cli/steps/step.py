@@ -1,8 +1,18 @@
 """The contract of a step, and steps in a row."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
+from onad_cli.formats.columnar import object_records
 from onad_cli.formats.records import Records
+
+
+class Tick(NamedTuple):
+    """The input is idle. One comes before each wait, and once a second during it."""
+
+    now: float
+    heard_at: float | None = None
+    """When a file last gained a record. A pipe's come just before a tick."""
 
 
 class Step:
@@ -11,42 +21,39 @@ class Step:
     It never reads a clock itself: ticks are input, so the same input gives the same output.
     """
 
-    def feed(self, records: Records) -> Iterable[Records]:
+    def feed(self, records: Records, prepared: Any = None) -> Iterable[Records]:
+        """`prepared` is what a reading thread has worked out for the last step, if anything."""
         raise NotImplementedError
 
-    def tick(self, now: float) -> Iterable[Records]:
-        """Nothing has come, and the wall clock shows `now`, in seconds since 1970."""
+    def tick(self, tick: Tick) -> Iterable[Records]:
         return ()
 
-    def flush(self) -> Iterable[Records]:
-        """The input has ended."""
+    def flush(self, is_last: bool) -> Iterable[Records]:
+        """The input has ended; unless `is_last`, a later run may carry on."""
         return ()
 
 
 class Steps(Step):
+    """Only the last may give other records than it takes."""
+
     def __init__(self, steps: Sequence[Step]) -> None:
-        self._steps = steps
+        *self._first, self._last = steps
 
-    def _through(self, first: int, blocks: Iterable[Records]) -> Iterator[Records]:
-        if first == len(self._steps):
-            yield from blocks
-        else:
-            for records in blocks:
-                yield from self._through(first + 1, self._steps[first].feed(records))
-
-    def feed(self, records: Records) -> Iterator[Records]:
+    def feed(self, records: Records, prepared: Any = None) -> Iterator[Records]:
         """Whatever the steps give, the block's bad records and its place in the input follow."""
+        for step in self._first:
+            (records,) = step.feed(records)
         is_passed_on = False
-        for block in self._through(0, [records]):
+        for block in self._last.feed(records, prepared):
             is_passed_on |= block is records
             yield block
         if not is_passed_on:
-            yield records.emptied()
+            rest = object_records([], records.source)
+            rest.rejects, rest.spans = records.rejects, records.emptied().spans
+            yield rest
 
-    def tick(self, now: float) -> Iterator[Records]:
-        for after, step in enumerate(self._steps, 1):
-            yield from self._through(after, step.tick(now))
+    def tick(self, tick: Tick) -> Iterable[Records]:
+        return self._last.tick(tick)
 
-    def flush(self) -> Iterator[Records]:
-        for after, step in enumerate(self._steps, 1):
-            yield from self._through(after, step.flush())
+    def flush(self, is_last: bool) -> Iterable[Records]:
+        return self._last.flush(is_last)

@@ -170,14 +170,20 @@ class CsvSniffer(Sniffer):
 
     def _is_table(self, first: _Line, is_header: bool, separator: int, row: _Line) -> bool:
         """Two lines of prose may happen to have as many commas."""
-        if self.is_named or self.options.separator or self.options.header is not None:
+        if self.is_named or self.expects_table:
             return True
         has_row = prose.is_row(row.text, separator)
+        if first.text[:1] == row.text[:1] == b"\t" and not any(_names_values(row)):
+            return False
         if not is_header:
             return has_row and prose.is_row(first.text, separator)
         if sum(prose.is_prose(each.text) for each in self._above) > _MOST_TITLES_OF_TEXT:
             return has_row and bool(first.splits) and any(_names_values(row))
-        return has_row or prose.is_header(first.text, separator)
+        has_values = any(_values(row.cells(separator), False)) and not prose.is_timed(first.text)
+        is_sentence = b": " in first.text and b", " in first.text
+        return (not is_sentence and (has_row or has_values)) or prose.is_header(
+            first.text, separator
+        )
 
     def settle(self) -> CsvDialect | None:
         if self._open and (dialect := self._judge(self._open)):

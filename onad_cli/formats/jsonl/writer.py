@@ -37,10 +37,7 @@ def _band_cells(name: Cell, band: Floats) -> list[Cell]:
 def _with_late(members: Text, late: LateBands, rows: Ints, has_no_columns: Flags) -> Text:
     name = b",", escaped(late.fields), np.ones(len(late.rows), np.bool_)
     each = join_cells(_band_cells(name, late.band), len(late.rows))
-    edges = np.append(0, each.end)
-    own = Text(
-        each.data, *(edges[np.searchsorted(late.rows, rows, side)] for side in ("left", "right"))
-    )
+    own = each.grouped(late.rows, rows)
     members = replace(members, end=np.where(has_no_columns, members.start, members.end))
     return join_cells(
         [(b"", text, np.zeros(len(rows), np.bool_)) for text in (members, own)], len(rows)

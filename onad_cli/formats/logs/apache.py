@@ -18,6 +18,7 @@ from onad_cli.formats.logs.cells import (
 )
 from onad_cli.formats.logs.parser import LogParser
 from onad_cli.formats.logs.records import LogRecords
+from onad_cli.formats.logs.request import put_request, word_start
 from onad_cli.formats.registry import APACHE
 from onad_cli.numerics.arrays import Bytes
 from onad_cli.numerics.jit import helper, routine
@@ -38,17 +39,10 @@ def _put_given(out: Cells, code: int, start: int, end: int) -> None:
 
 
 @helper
-def _word_start(text: Bytes, first: int, end: int) -> int:
-    while end > first and text[end - 1] != _SPACE:
-        end -= 1
-    return end
-
-
-@helper
 def _parties(out: Cells, start: int, end: int) -> bool:
     """A virtual host may come before the client. Of a list of clients, the first counts."""
-    text, user = out.text, _word_start(out.text, start, end)
-    identity = _word_start(text, start, user - 1)
+    text, user = out.text, word_start(out.text, start, end)
+    identity = word_start(text, start, user - 1)
     if identity <= start:
         return False
     stop = word_end(text, start, identity)
@@ -83,15 +77,11 @@ def _time(out: Cells, time: Bytes) -> bool:
 @helper
 def _request(out: Cells, start: int, end: int) -> None:
     """What is no request at all counts as the path."""
-    text = out.text
-    method = letters_at(text, start, end)[1]
-    if not start < method < end or text[method] != _SPACE:
+    protocol = put_request(out, start, end, _METHOD)
+    if protocol < 0:
         _put_given(out, _PATH, start, end)
-        return
-    protocol = _word_start(text, method + 1, end)
-    put(out, _METHOD, start, method)
-    put(out, _PATH, method + 1, protocol - 1 if protocol > method + 1 else end)
-    put(out, _PROTOCOL, protocol if protocol > method + 1 else end, end)
+    else:
+        put(out, _PROTOCOL, protocol, end)
 
 
 @routine

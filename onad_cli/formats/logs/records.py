@@ -60,6 +60,10 @@ class Table:
     worded: int = 0
     """The first so many hold text, even where it looks like a number."""
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Without what is cached, since the cells are packed anew."""
+        return Table, (self.names, self.code, self.cells, self.stop, self.always, self.worded)
+
     @cached_property
     def codes(self) -> dict[str, int]:
         """A name that is taken gets an underscore before it."""

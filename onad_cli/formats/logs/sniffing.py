@@ -37,28 +37,21 @@ class _LogDialect(Dialect):
 
 
 class _LogSniffer(Sniffer):
-    """The first line that is not indented proves the format, or else two in a row do."""
-
     format: ClassVar[Format]
     proof: ClassVar[re.Pattern[bytes]]
-    _needed = 1
 
     def assume(self) -> Dialect:
         return _LogDialect(self.start, self.newline, kind=self.format)
 
-    @property
-    def is_unwanted(self) -> bool:
-        return bool(self.options.separator) or self.options.header is not None
-
     def offer(self, line: Line) -> Dialect | None:
-        if self.is_named or (not self.is_unwanted and self.is_proved(line.text[:_LONGEST_SAMPLE])):
+        if self.is_named or (
+            not self.expects_table and self.is_proved(line.text[:_LONGEST_SAMPLE])
+        ):
             return self.assume()
         return None
 
     def is_proved(self, line: bytes) -> bool:
-        if line[:1].strip(b" \t#"):
-            self._needed = self._needed - 1 if self.proof.match(line) else 2
-        return not self._needed
+        return bool(self.proof.match(line))
 
 
 class PatternSniffer(_LogSniffer):
@@ -84,6 +77,19 @@ class LogfmtSniffer(_LogSniffer):
         rb"(?!sep=)(?!\S*[,;]\S*$)%b( ++%b( ++[\w.-]++(?!=))?)*+ *$" % (_PAIR, _PAIR)
     )
 
+    _needed, _has_waited = 1, False
+
+    def is_proved(self, line: bytes) -> bool:
+        """By a first line of several pairs, or else by two in a row. One pair may be a title."""
+        if line[:1].strip(b" \t#"):
+            self._needed = self._needed - 1 if self.proof.match(line) else 2
+        if not self._needed and line.count(b"=") == 1 and not self._has_waited:
+            self._needed, self._has_waited = 1, True
+        return not self._needed
+
+    def guess(self) -> Dialect | None:
+        return self.assume() if self._has_waited and self._needed == 1 else None
+
 
 class ColumnsSniffer(_LogSniffer):
     format = COLUMNS
@@ -100,7 +106,8 @@ class ColumnsSniffer(_LogSniffer):
         # `1 234` may be one number.
         is_row = is_plain and (len(words) > 2 or b"  " in line.strip() or b"." in line)
         if above is None:
-            return is_row and numbers > 1 and numbers >= len(words) - words.count(b"time")
+            is_date = re.fullmatch(rb"\d{4} \d\d \d\d", line.strip())
+            return is_row and not is_date and 1 < numbers >= len(words) - words.count(b"time")
         return is_row and 2 * numbers > len(words) > 1 and above in (len(words), len(words) - 1)
 
 

@@ -4,7 +4,6 @@ import numpy as np
 
 from onad_cli.formats.log_words import digits_end, is_digit, time_end
 from onad_cli.formats.logs.cells import (
-    MESSAGE,
     Cells,
     line_kernel,
     past_spaces,
@@ -14,13 +13,24 @@ from onad_cli.formats.logs.cells import (
     written,
 )
 from onad_cli.formats.logs.records import LogRecords
-from onad_cli.formats.logs.text import LEVEL, TIME, TextParser
+from onad_cli.formats.logs.text import (
+    DATA,
+    FACILITY,
+    HOST,
+    LEVEL,
+    MESSAGE_ID,
+    PID,
+    PROGRAM,
+    TIME,
+    TextParser,
+    put_message,
+    read_text,
+)
 from onad_cli.formats.logs.years import write_yearless
 from onad_cli.formats.registry import SYSLOG
 from onad_cli.numerics.arrays import Bytes
 from onad_cli.numerics.jit import helper, routine
 
-_HOST, _PROGRAM, _FACILITY, _MESSAGE_ID, _DATA, _PID = range(3, 9)
 _LESS, _MORE, _SPACE, _COLON, _OPEN, _CLOSE, _MINUS, _ONE, _BACKSLASH, _QUOTE = b'<> :[]-1\\"'
 _LONGEST_TAG, _HIGHEST_PRIORITY = 64, 191
 
@@ -54,7 +64,7 @@ def _priority(out: Cells, start: int, end: int) -> int:
         priority = 10 * priority + int(text[at]) - 48
     if priority > _HIGHEST_PRIORITY:
         return start
-    _put_name(out, _FACILITY, _FACILITIES[priority >> 3])
+    _put_name(out, FACILITY, _FACILITIES[priority >> 3])
     _put_name(out, LEVEL, _LEVELS[priority & 7])
     return stop + 1
 
@@ -62,7 +72,7 @@ def _priority(out: Cells, start: int, end: int) -> int:
 @helper
 def _read_5424(out: Cells, at: int, end: int) -> bool:
     text = out.text
-    for code in (TIME, _HOST, _PROGRAM, _PID, _MESSAGE_ID):
+    for code in (TIME, HOST, PROGRAM, PID, MESSAGE_ID):
         start, at = at + 1, word_end(text, at + 1, end)
         if at + 1 >= end:
             return False
@@ -76,10 +86,10 @@ def _read_5424(out: Cells, at: int, end: int) -> bool:
         at += 1
     if at > end or (at == start and text[at] != _MINUS):
         return False
-    put(out, _DATA, start, at)
+    put(out, DATA, start, at)
     at = past_spaces(text, max(at, start + 1), end)
     has_mark = at + 2 < end and text[at] == 0xEF and text[at + 1] == 0xBB and text[at + 2] == 0xBF
-    put(out, MESSAGE, at + 3 * has_mark, end)
+    put_message(out, at + 3 * has_mark, end)
     return True
 
 
@@ -92,11 +102,11 @@ def _tag(out: Cells, start: int, end: int) -> int:
         if at + 1 < stop < end and text[stop] == _CLOSE:
             has_colon = stop + 1 < end and text[stop + 1] == _COLON
             if has_colon or not has_spaces:
-                put(out, _PROGRAM, start, at)
-                put(out, _PID, at + 1, stop)
+                put(out, PROGRAM, start, at)
+                put(out, PID, at + 1, stop)
                 return stop + 1 + has_colon
         if text[at] == _COLON and (at + 1 == end or text[at + 1] == _SPACE):
-            put(out, _PROGRAM, start, start if has_spaces else at)
+            put(out, PROGRAM, start, start if has_spaces else at)
             return start if has_spaces else at + 1
         has_spaces |= text[at] == _SPACE
     return start
@@ -119,10 +129,19 @@ def _read_syslog(out: Cells, start: int, end: int) -> bool:
     after = word_end(text, at, end)
     # A program that writes to the local socket leaves the host out.
     if text[after - 1] != _COLON:
-        put(out, _HOST, at, after)
+        put(out, HOST, at, after)
         at = past_spaces(text, after, end)
-    put(out, MESSAGE, past_spaces(text, _tag(out, at, end), end), end)
+    put_message(out, past_spaces(text, _tag(out, at, end), end), end)
     return True
+
+
+@helper
+def _read_line(out: Cells, start: int, end: int) -> bool:
+    before = out.used[0].cells
+    if _read_syslog(out, start, end):
+        return True
+    out.used[0].cells = before
+    return read_text(out, start, end)
 
 
 class _SyslogRecords(LogRecords):
@@ -131,6 +150,5 @@ class _SyslogRecords(LogRecords):
 
 class SyslogParser(TextParser):
     records = _SyslogRecords
-    kernel = line_kernel(_read_syslog)
-    names = (*TextParser.names, "host", "program", "facility", "msgid", "data", "pid")
-    worded, always = _PID, range(_FACILITY)
+    kernel = line_kernel(_read_line)
+    always = range(FACILITY)

@@ -19,7 +19,11 @@ def _choices(*texts: bytes) -> Bytes:
 
 _PYTHON, _GO = _choices(b"Traceback (most recent call"), _choices(b"goroutine ")
 _LINKS = _choices(
-    b"Caused by:", b"During handling of the above", b"The above exception was", b"Stack trace:"
+    b"Caused by:",
+    b"During handling of the above",
+    b"The above exception was",
+    b"Stack trace:",
+    b"[signal SIG",
 )
 _FRAMES, _GO_FRAMES = _choices(b"at ", b'File "', b"... "), _choices(b"created by ", b"exit status")
 _EXCEPTIONS = _choices(b"Exception", b"Error", b"Throwable")
@@ -79,6 +83,7 @@ def group_lines(data: Bytes, start: Ints, end: Ints, heads: Ints, lasts: Ints) -
             is_exception |= name > 0 and in_python and was_indented
             belongs = is_python or is_go or is_exception or _has(line, _LINKS, False)
             belongs |= first == _HASH and len(line) > 1 and _ZERO <= line[1] <= _NINE
+            belongs |= was_indented and len(line) == 1 and first == ord("}")
             if in_go:
                 belongs |= (line[-1] == _CLOSE and _is_call(line)) or _has(line, _GO_FRAMES, False)
         if not (belongs and takes_lines and end[row] - start[heads[count - 1]] <= MOST_BYTES):

@@ -22,7 +22,8 @@ def _by_level(levels: Spans, is_known: Flags, out: Flags) -> None:
         if len(text) and not is_known[row]:
             is_known[row], is_number = True, digits_end(text, 0, len(text)) == len(text)
             if not is_number:
-                out[row] = level_of(letters_at(text, 0, len(text))[0]) == ERROR
+                is_letter = len(text) == 1 and text[0] in (ord("E"), ord("F"))
+                out[row] = is_letter or level_of(letters_at(text, 0, len(text))[0]) == ERROR
             else:
                 is_low = len(text) == 1 and text[0] <= _HIGHEST_PRIORITY
                 out[row] = is_low or (len(text) == 2 and text[0] >= _LOWEST_NUMBER)
@@ -36,11 +37,17 @@ def _by_message(messages: Spans, is_known: Flags, out: Flags) -> None:
             out[row] = head_of(messages[0], start, min(end, start + _HEAD_BYTES))[4] == ERROR
 
 
-def are_errors(records: Records, messages: Text | None) -> Flags:
+def are_error_levels(levels: Text) -> Flags:
+    is_known, out = np.zeros((2, len(levels)), np.bool_)
+    _by_level(levels.spans, is_known, out)
+    return out
+
+
+def are_errors(records: Records, messages: Text) -> Flags:
     """By a field that names the level or, where there is none, by the start of the message."""
     is_known, out = np.zeros((2, len(records)), np.bool_)
     for name in sorted(filter(is_level, records.fields)):
         _by_level(records.text(name).spans, is_known, out)
-    if messages and not is_known.all():
+    if not is_known.all():
         _by_message(messages.spans, is_known, out)
     return out

@@ -62,10 +62,33 @@ def _is_dotted(word: Bytes) -> bool:
     return False
 
 
+@routine
+def _exception(text: Bytes, at: int) -> tuple[int, int, int]:
+    """The span and the hash of the first name of a class that starts a later line."""
+    while at < len(text):
+        at += 1
+        if text[at - 1] == _NEWLINE:
+            start, initial, digest = at, at, 0
+            while at < len(text) and (
+                _KIND[text[at]] & (_HEX | _LETTER | _DIGIT) or text[at] == _DOT
+            ):
+                initial = at + 1 if text[at] == _DOT else initial
+                digest, at = digest * 1021 + int(text[at]), at + 1
+            is_alone = at == len(text) or text[at] == _COLON or text[at] < _SPACE
+            if is_alone and initial < at and ord("A") <= text[initial] <= ord("Z"):
+                return start, at, digest
+    return 0, 0, 0
+
+
 @helper
-def split_words(text: Bytes, out: Words) -> int:
-    """Of the first line. Returns how many there are."""
-    text = text[:_LONGEST_MESSAGE]
+def _word_hash(digest: int) -> int:
+    return digest * _GOLDEN >> 33 & 0x7FFFFFFF | 2
+
+
+@helper
+def split_words(whole: Bytes, out: Words) -> tuple[int, bool]:
+    """Of the first line, and then any exception. Returns their number, and whether there is one."""
+    text = whole[:_LONGEST_MESSAGE]
     count = at = last = before = 0
     while at < len(text) and count < MOST_WORDS:
         start, kinds, digest, packed = at, 0, 0, 0
@@ -103,11 +126,19 @@ def split_words(text: Bytes, out: Words) -> int:
             out.hashes[count - 1] = MASKED
         before, last = last, 0 if varies else packed
         if not (varies and follows_mask):
-            digest = digest * _GOLDEN >> 33 & 0x7FFFFFFF | 2
+            digest = _word_hash(digest)
             out.hashes[count], out.start[count] = MASKED if varies else digest, start
             count += 1
         out.end[count - 1] = at
-    return count
+    start, end, digest = _exception(whole, at) if at < len(whole) else (0, 0, 0)
+    if end:
+        count = min(count + 1, MOST_WORDS)
+        out.hashes[count - 1], out.start[count - 1], out.end[count - 1] = (
+            _word_hash(digest),
+            start,
+            end,
+        )
+    return count, end > 0
 
 
 @routine
@@ -122,14 +153,14 @@ def tells_of_trouble(word: Bytes) -> bool:
 def write_template(text: Bytes, words: Words, count: int, out: Bytes) -> int:
     """The message with `BLANK` for its masked and open words. Returns its size."""
     size = at = word = 0
-    while (
-        at < min(len(text), _LONGEST_MESSAGE)
-        and word < MOST_WORDS
-        and size + len(_BLANK) < len(out)
-    ):
+    while at < len(text) and word < MOST_WORDS and size + len(_BLANK) < len(out):
         byte = text[at]
-        if byte == _NEWLINE and word:
+        if byte == _NEWLINE and word >= count:
             break
+        if byte == _NEWLINE and word:
+            text = text[: words.end[word]]
+            out[size], size, at = _SPACE, size + (out[size - 1] != _SPACE), words.start[word]
+            continue
         if word < count and at == words.start[word] and words.hashes[word] <= ANY:
             for mark in _BLANK:
                 out[size], size = mark, size + 1

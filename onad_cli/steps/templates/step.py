@@ -37,14 +37,17 @@ class Templates(Step):
         self._known, self._words = owner.templates, Words.scratch()
         self._lines = self._new = 0
 
-    def feed(self, records: Records) -> Iterable[Records]:
+    def feed(self, records: Records, prepared: object = None) -> Iterable[Records]:
         if (known := self._known_for(records) if len(records) else None) is None:
             return [records]
         messages, rows = in_any_case(records, [known.field]).text(known.field), len(records)
         slot, end = np.empty((2, rows), np.int64)
-        is_new, has_words = np.zeros((2, rows), np.bool_)
+        is_new, has_words, has_exception = np.zeros((3, rows), np.bool_)
         ids, texts = (np.empty(rows * size, np.uint8) for size in (ID_BYTES, ROOM_A_ROW))
-        found, before = Found(slot, is_new, has_words, ids, texts, end), known.records
+        found, before = (
+            Found(slot, is_new, has_words, has_exception, ids, texts, end),
+            known.records,
+        )
         assign(known.table, messages.spans, self._words, not self._frozen, found)
         if not self._frozen:
             self._note_sights(known, records, found, before)
@@ -54,7 +57,7 @@ class Templates(Step):
             ID_BYTES * np.arange(rows),
         )
         plain = np.minimum(start + len(GRAVE), end)
-        graded = np.where(are_errors(records, messages), start, plain)
+        graded = np.where(has_exception | are_errors(records, messages), start, plain)
         records.derived = {
             TEMPLATE_ID: Text(as_bytes(ids), first, first + ID_BYTES * (slot >= 0)),
             TEMPLATE: Text(data, plain, end),

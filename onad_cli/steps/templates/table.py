@@ -66,6 +66,7 @@ class Found(NamedTuple):
     slot: Ints
     is_new: Flags
     has_words: Flags
+    has_exception: Flags
     ids: Bytes
     texts: Bytes
     """Each template after `GRAVE`."""
@@ -148,7 +149,7 @@ def assign(t: Table, messages: Spans, words: Words, learns: bool, out: Found) ->
         out.slot[row], out.end[row] = -1, size
         if not len(text):
             continue
-        count = split_words(text, words)
+        count, out.has_exception[row] = split_words(text, words)
         own_id = _id_of(words.hashes, count)
         slot = t.cache[own_id & (len(t.cache) - 1)]
         if slot >= r.used or t.entries[slot].id != own_id:

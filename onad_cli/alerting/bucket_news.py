@@ -1,0 +1,50 @@
+"""What is news in a bucket whatever its model says: silence, and a new kind of message."""
+
+import math
+
+import numpy as np
+
+from onad_cli.alerting.severity import UNLIKELY
+from onad_cli.config.measures import COUNT
+from onad_cli.config.settings import Config
+from onad_cli.core.batch import Batch
+from onad_cli.core.incident import Reason
+from onad_cli.core.results import MOST_REASONS
+from onad_cli.core.templates import GRAVE, KIND
+from onad_cli.numerics.arrays import Flags, Floats
+from onad_cli.stages.bars import AT_THE_BAR
+
+_MINOR, _CRITICAL = math.exp(-AT_THE_BAR - 1), math.exp(-UNLIKELY - 1)
+
+
+def with_news(
+    batch: Batch, config: Config, p: Floats, anomaly: Flags, reasons: list[list[Reason]]
+) -> list[list[Reason]]:
+    """Flag such buckets, and return the reasons for all anomalies."""
+    by_row = dict(zip(np.flatnonzero(anomaly).tolist(), reasons, strict=True))
+    facts, templates, features = batch.buckets, config.buckets.templates, config.input.features
+    assert facts is not None
+    is_silent = (facts["surprise"] > -math.log(config.threshold.rate)) | (
+        anomaly & (facts["surprise"] > 0)
+    )
+    for row in np.flatnonzero(is_silent).tolist() if COUNT in features else ():
+        usual, count = float(f"{facts['usual'][row]:.3g}"), int(facts["silent"][row])
+        by_row[row] = [
+            _reason(COUNT, 0, usual, f"no records for {count:,} interval{'s' * (count > 1)}")
+        ]
+        # More of the same silence brings no other alert, so this one must be heard.
+        p[row] = np.fmin(p[row], _CRITICAL)
+    if templates and templates.column in features:
+        kinds = batch.texts[KIND]
+        for row in np.flatnonzero(kinds.end > kinds.start).tolist():
+            own = _reason(templates.column, kinds[row], None, "a new kind of message")
+            others = [each for each in by_row.get(row, ()) if each["field"] != templates.column]
+            shared = [each | {"share": round(each["share"] / 2, 3)} for each in (own, *others)]
+            by_row[row] = shared[:MOST_REASONS] if others else [own]
+            p[row] = np.fmin(p[row], _CRITICAL if kinds[row].startswith(GRAVE) else _MINOR)
+    anomaly[list(by_row)] = True
+    return [by_row[row] for row in sorted(by_row)]
+
+
+def _reason(field: str, value: object, expected: float | None, detail: str) -> Reason:
+    return {"field": field, "value": value, "expected": expected, "share": 1, "detail": detail}

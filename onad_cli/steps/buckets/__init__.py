@@ -1,0 +1,1 @@
+"""`--every`: one record for each key and interval, in place of the input's."""

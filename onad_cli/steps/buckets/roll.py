@@ -1,0 +1,91 @@
+"""The keys that are expected to report, and a row for each of them in each interval that closes."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from onad_cli.core.limits import WARM_UP
+from onad_cli.numerics.arrays import Array, Ints
+from onad_cli.numerics.jit import helper, kernel
+
+KNOWN = np.dtype(
+    [*((n, np.int64) for n in ("key", "full", "empty", "silent", "longest")), ("usual", float)]
+)
+"""Its full and empty intervals; the empty ones in a row, now and at most; its usual count."""
+ROW = np.dtype(
+    [
+        *((n, np.int64) for n in ("interval", "key", "cell", "silent", "retires")),
+        ("surprise", float),
+        ("usual", float),
+    ]
+)
+MOST_PATIENCE = 1440
+"""A key retires after as many empty intervals as it has had full ones, up to a day of minutes."""
+# The same pause seldom lasts just as long twice.
+_LONGER = 1.5
+_COUNTS_REMEMBERED = 10
+
+
+class Call(NamedTuple):
+    stop: int
+    """The first interval that stays open."""
+    lists_silent: bool
+    least_patience: int
+
+
+@helper
+def _answer(known: Any, count: int, least_patience: int, row: Any) -> None:
+    row.key, row.usual, row.surprise = known.key, known.usual, 0.0
+    if count:
+        known.longest, known.empty = max(known.longest, known.silent), known.empty + known.silent
+        known.full, known.silent = known.full + 1, 0
+        known.usual += (count - known.usual) / min(known.full, _COUNTS_REMEMBERED)
+    else:
+        known.silent += 1
+        if known.full >= WARM_UP and known.silent > _LONGER * known.longest:
+            row.surprise = known.silent * math.log(
+                (known.full + known.empty + 1) / (known.empty + 0.5)
+            )
+    row.silent = known.silent
+    row.retires = known.silent >= min(max(known.full, least_patience), MOST_PATIENCE)
+
+
+@kernel
+def call_roll(
+    known: Array, count: int, spare: Array, cells: Array, place: Ints, call: Call, out: Array
+) -> tuple[int, int]:
+    """Whole intervals, while `out` has room. Returns how many rows there are, and how many keys.
+
+    Keys are sorted, and cells by interval and key. `place` has the next interval and the next cell.
+    """
+    size = 0
+    while place[0] < call.stop:
+        at = stop = place[1]
+        if not (count and call.lists_silent):
+            place[0] = cells[at].interval if at < len(cells) else call.stop
+        while stop < len(cells) and cells[stop].interval == place[0]:
+            stop += 1
+        if place[0] >= call.stop or size + count + stop - at > len(out):
+            break
+        old = kept = 0
+        while old < count or at < stop:
+            is_old = old < count and (at == stop or known[old].key <= cells[at].key)
+            has_cell = at < stop and not (is_old and known[old].key < cells[at].key)
+            own: Any = spare[kept]
+            if is_old:
+                spare[kept] = known[old]
+            else:
+                own.key, own.usual = cells[at].key, 0.0
+                own.full = own.empty = own.silent = own.longest = 0
+            kept += 1
+            if has_cell or call.lists_silent:
+                row: Any = out[size]
+                row.interval, row.cell = place[0], at if has_cell else -1
+                _answer(own, cells[at].count if has_cell else 0, call.least_patience, row)
+                size, kept = size + 1, kept - row.retires
+            old, at = old + is_old, at + has_cell
+        for each in range(kept):
+            known[each] = spare[each]
+        count, place[0], place[1] = kept, place[0] + 1, stop
+    return size, count
