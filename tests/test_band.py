@@ -52,7 +52,7 @@ def test_every_format_and_the_api_give_the_same_band(tmp_path):
     ]
     flat = parse_csv(onad(*words, "csv", input=jsonl(records)).out)
     names = [f"onad_{part}.x{at}" for at in range(3) for part in PARTS]
-    assert list(flat[0])[4:] == OURS + names
+    assert list(flat[0])[4:] == [*OURS, *names, "onad_extra"]
     packed = parquet.read_table(io.BytesIO(onad(*words, "parquet", input=jsonl(records)).stdout))
     from_api = Scorer(band=True).process(records).band
     for name in names:

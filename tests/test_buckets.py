@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from datetime import UTC, datetime
 from itertools import pairwise
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
@@ -316,3 +317,65 @@ def test_a_state_remembers_its_buckets_and_can_be_edited(tmp_path):
     }
     done = onad(*words, "--adapt", "--measure", "mean:v,max:v", input=jsonl(records[1400:]))
     assert "forecast for count, mean:v" in done.err and "max:v" in parse_jsonl(done.stdout)[0]
+
+
+def test_a_future_time_on_a_live_stream_hurries_no_bucket():
+    scorer, counts = Scorer(every="1s", measure=["count"]), []
+    for at in range(60):
+        closed = scorer.process({"ts": START + at + 120 * (at == 12)}).buckets
+        counts += [bucket["count"] for bucket in closed]
+        counts += ticking(scorer, START + at + 0.1, 1) + ticking(scorer, START + at + 0.6, 1)
+    assert counts and set(counts) <= {0, 1} and counts.count(0) == 1
+
+
+@pytest.mark.parametrize("hosts", ["a", "abcdefgh"])
+def test_a_few_records_from_a_wrong_clock_cost_no_others(hosts):
+    records = traffic(90, 30, hosts)
+    for record in records[700:708]:
+        record |= {"ts": record["ts"] + 7200, "h": "a"}
+    out = buckets(records, measure="count", group_by=["h"])
+    assert sum(r["count"] for r in out) == len(records) and all(r["count"] for r in out)
+
+
+@pytest.mark.parametrize(("at", "shift"), [(0, -18_000), (-1, 3000)])
+def test_a_stray_time_at_either_end_makes_no_silence(at, shift):
+    records = traffic(90)
+    records[at]["ts"] += shift
+    assert all(r["count"] for r in buckets(records, measure="count"))
+
+
+@pytest.mark.parametrize("frozen", [(), ("--frozen",)])
+def test_a_fitted_model_knows_its_keys_and_its_templates(frozen, tmp_path):
+    def log(records, shift):
+        more = {"msg": "ERROR could not reach the printer"}
+        return jsonl([{"ts": r["ts"] + shift, "h": r["h"]} | more for r in records])
+
+    state = ("--state", tmp_path / "s")
+    onad("fit", "--every", "1m", "--group-by", "h", *state, input=log(traffic(200), 0))
+    later = log(traffic(20, hosts="a", seed=1), 1e6)
+    out = parse_jsonl(onad("run", *state, *frozen, input=later).stdout)
+    assert [alert[1:] for alert in alerts(out)] == [("b", "count")]
+    assert onad("transform", *state, input=later).err == ""
+
+
+def test_a_host_that_dies_during_an_incident_alerts_again():
+    records = [
+        {"ts": START + 60 * at, "h": h, "v": at * 7 % 10 + 500 * (h == "b" and at > 96)}
+        for at in range(130)
+        for h in "ab"
+        if h == "a" or at < 100
+    ]
+    out = buckets(records, measure="mean:v", group_by=["h"])
+    assert [alert[1:] for alert in alerts(out)] == [("b", "mean:v"), ("b", "count")]
+
+
+def test_one_record_is_no_news():
+    records = [{"ts": START + 2 * at, "s": 500 if at == 5000 else 200} for at in range(6000)]
+    assert not alerts(buckets([*records[:4000], *records[3999:]], measure="share:s=5*"))
+
+
+def test_the_hour_that_the_clocks_repeat_has_its_own_buckets():
+    zone, first = ZoneInfo("Europe/Berlin"), datetime(2026, 10, 24, 23, tzinfo=UTC).timestamp()
+    times = (datetime.fromtimestamp(first + 10 * at, zone) for at in range(6 * 240))
+    out = buckets([{"ts": f"{each:%F %T}"} for each in times], timezone="Europe/Berlin")
+    assert [r["count"] for r in out] == [6] * 240

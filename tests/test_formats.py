@@ -310,7 +310,8 @@ def test_conversions_keep_text_as_text():
     rows = parse_csv(onad("run", "--output-format", "csv", input=jsonl(records)).out)
     assert [(r["v"], r["note"], r["d.x"]) for r in rows] == [("-1.5", "'=1+1", ""), ("2", "", "2")]
     late = jsonl([{"v": 1}] * 100_000 + [{"v": 1, "late": "x"}])
-    assert "late" in onad("run", "--output-format", "csv", input=late).err
+    last = parse_csv(onad("run", "--output-format", "csv", input=late).out)[-1]
+    assert last["onad_extra"] == '{"late":"x"}'
     why = parse_csv(onad("run", input="=cmd\n" + "1\n" * 60 + "99\n").out)[-1]["onad_why"]
     assert why == "'=cmd=99 (expected 1)"
 

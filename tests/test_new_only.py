@@ -292,11 +292,11 @@ def test_a_state_follows_its_log_to_another_folder(log, tmp_path):
     assert log.run() == [40, 41]
 
 
-@pytest.mark.parametrize("odd", ['{"id":40,"v":"1,234"}', '{"id":40,"msg":"restart"}'])
+@pytest.mark.parametrize("odd", ['{"id":40,"v":"1,2,3"}', '{"id":40,"msg":"restart"}'])
 def test_an_odd_record_stops_no_resumed_run(log, odd):
     with log.path.open("a") as file:
         file.write(odd + "\n")
-    assert log.run(notice="--decimal" * ("1,234" in odd)) == [40]
+    assert log.run(notice="not a number" * ("1,2,3" in odd)) == [40]
 
 
 def test_a_log_that_has_lost_its_features_says_so_however_short_the_runs(log):

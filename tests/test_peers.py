@@ -69,3 +69,10 @@ def test_a_host_that_goes_quiet_is_found_too():
     frame = hosts(np.random.default_rng(0).normal(30, 2, (90, 1, 8)))
     out = judged(frame[(frame["key"] != 3) | (frame["ts"] < START + 3600)])
     assert [(b["key"], b["why"][0]["field"]) for b in out if b["alert"]] == [(3, "count")]
+
+
+@pytest.mark.parametrize("keys", [4, 5, 6])
+def test_a_few_hosts_that_agree_are_enough(keys):
+    values = np.random.default_rng(0).normal(30, 1, (10, 3, keys))
+    values[:, :, 1] = 90
+    assert [b["key"] for b in judged(hosts(values)) if b["alert"]] == [1]

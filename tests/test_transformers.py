@@ -311,7 +311,9 @@ def test_motion():
     np.testing.assert_allclose(ours[3:, 1:], np.c_[3 * times**2, 6 * times, [6] * 20][3:])
     late = table([1, 2, 3, 4, 10], time=[10, 11, 11, 9, 12])
     for stage, name in (({"derivatives": {"order": 1}}, "x0.velocity"), ("rate", "x0.rate")):
-        np.testing.assert_array_equal(column(streamed(stage, late), name), [NAN, 1, NAN, NAN, 2])
+        np.testing.assert_array_equal(
+            column(streamed(stage, late, time="time"), name), [NAN, 1, NAN, NAN, 2]
+        )
     assert streamed("rate", table([100, 10], time=[0, 5]))[1] == {"x0.rate": 2}
     power = streamed("joint_power", [{"torque": [2, 3], "velocity": [1, 4]}])[0]
     assert (power["torque.1.power"], power["total_power"]) == (12, 10 + 4)

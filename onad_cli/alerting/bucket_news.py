@@ -1,11 +1,12 @@
-"""What is news in a bucket whatever its model says: silence, and a new kind of message."""
+"""Whatever the model says, silence and a new kind of message are news, and one record is not."""
 
 import math
 
 import numpy as np
 
-from onad_cli.alerting.severity import UNLIKELY
-from onad_cli.config.measures import COUNT
+from onad_cli.alerting.relevance import major_reasons
+from onad_cli.alerting.severity import UNLIKELY, deviation_of
+from onad_cli.config.measures import COUNT, NEW_TEMPLATES
 from onad_cli.config.settings import Config
 from onad_cli.core.batch import Batch
 from onad_cli.core.incident import Reason
@@ -15,6 +16,8 @@ from onad_cli.numerics.arrays import Flags, Floats
 from onad_cli.stages.bars import AT_THE_BAR
 
 _MINOR, _CRITICAL = math.exp(-AT_THE_BAR - 1), math.exp(-UNLIKELY - 1)
+# With fewer, each record is a report of its own, and a share is a state.
+_MANY_RECORDS = 10
 
 
 def with_news(
@@ -27,6 +30,12 @@ def with_news(
     is_silent = (facts["surprise"] > -math.log(config.threshold.rate)) | (
         anomaly & (facts["surprise"] > 0)
     )
+    anomaly[:] = False
+    by_row = {
+        row: why
+        for row, why in by_row.items()
+        if not all(_is_one_record(each, facts["count"][row]) for each in major_reasons(why))
+    }
     for row in np.flatnonzero(is_silent).tolist() if COUNT in features else ():
         usual, count = float(f"{facts['usual'][row]:.3g}"), int(facts["silent"][row])
         by_row[row] = [
@@ -44,6 +53,14 @@ def with_news(
             p[row] = np.fmin(p[row], _CRITICAL if kinds[row].startswith(GRAVE) else _MINOR)
     anomaly[list(by_row)] = True
     return [by_row[row] for row in sorted(by_row)]
+
+
+def _is_one_record(reason: Reason, count: int) -> bool:
+    """Whether a record more or less would have given what was expected."""
+    function, deviation = reason["field"].partition(":")[0], abs(deviation_of(reason) or 0.0)
+    if function == "share":
+        return count >= _MANY_RECORDS and deviation * count <= 1.001
+    return (reason["field"] == COUNT or function == NEW_TEMPLATES) and deviation <= 1
 
 
 def _reason(field: str, value: object, expected: float | None, detail: str) -> Reason:

@@ -124,7 +124,8 @@ class Explainer(Keyed):
             if recent:
                 expected = np.where(np.isfinite(band.expected), band.expected, recent.expected)
                 band = band._replace(expected=expected)
-            return self._bands.complete(band, batch.slot, batch.values, calm, rate)
+            found = self._bands.complete(band, batch.slot, batch.values, calm, rate)
+            return found if batch.scales is None else found * batch.scales[:, None]
 
     def _usual_categories(
         self, batch: Batch, flagged: Flags, learn: Flags, count: int
@@ -147,6 +148,9 @@ class Explainer(Keyed):
     def worded(
         self, batch: Batch, portions: Floats, expected: Floats, usual: dict[str, Bytes]
     ) -> list[list[Reason]]:
+        values = batch.values
+        if batch.scales is not None:
+            values, expected = _in_units(values, batch.scales), expected * batch.scales
         worst = np.argsort(-portions, axis=1, kind="stable")[:, :MOST_REASONS]
         their_shares = np.take_along_axis(portions, worst, axis=1).round(3).tolist()
         result: list[list[Reason]] = []
@@ -159,7 +163,7 @@ class Explainer(Keyed):
                 value: Any
                 normal: Any
                 if (at := self._number_at.get(name)) is not None:
-                    value = _json_number(batch.values.item(row, at))
+                    value = _json_number(values.item(row, at))
                     normal = _rounded(expected.item(row, at), value)
                 else:
                     value = batch.texts[name][row][:_LONGEST_VALUE] or None
@@ -167,6 +171,12 @@ class Explainer(Keyed):
                 reason = {"field": name, "value": value, "expected": normal, "share": share}
                 result[-1].append(reason)
         return result
+
+
+def _in_units(values: Floats, scales: Floats) -> Floats:
+    """Without the last digits, which the way there and back may have changed."""
+    with np.errstate(over="ignore"):
+        return np.char.mod("%.15g", values * scales).astype(float)
 
 
 def _json_number(value: float) -> float | None:

@@ -12,6 +12,7 @@ import orjson
 from onad_cli.alerting.cooldown import Cooldown
 from onad_cli.alerting.severity import CRITICAL, MAJOR, Alert, deviation_of, is_worse, severity_of
 from onad_cli.alerting.storm import Sharing, Storm
+from onad_cli.config.measures import COUNT
 from onad_cli.config.settings import Threshold
 from onad_cli.core.batch import Batch
 from onad_cli.core.incident import SEVERITIES, Event, Mark, Reason, RowEvent
@@ -47,7 +48,7 @@ class _Anomaly(NamedTuple):
     time: float
     opens: bool
     is_silent: bool
-    """An empty bucket: one more of those is no worse."""
+    """An empty bucket: news only in an incident that was about something else."""
 
 
 class Incidents(Keyed):
@@ -132,7 +133,11 @@ class Incidents(Keyed):
         deviation, anomalies = abs(deviation_of(why[0]) or 0.0), m.anomalies[slot]
         last = Alert(m.surprise.item(slot), m.deviation.item(slot), m.severity.item(slot))
         now = Alert(surprise, deviation, severity_of(surprise, anomalies, why[0]))
-        is_news = is_new or (not is_silent and is_worse(now, anomalies, last))
+        if is_silent and not is_new:
+            fields = [each["field"] for each in _reasons(m.why[slot])[:1]]
+            is_news = why[0]["field"] == COUNT and COUNT not in fields
+        else:
+            is_news = is_new or is_worse(now, anomalies, last)
         # Nothing turns critical in silence.
         m.severity[slot] = max(last.severity, min(now.severity, CRITICAL if is_news else MAJOR))
         if not is_news:

@@ -25,6 +25,7 @@ from onad_cli.core.limits import WARM_UP
 from onad_cli.files.own_files import OwnFiles
 from onad_cli.files.sink import Sink
 from onad_cli.formats.registry import PARQUET
+from onad_cli.run.bad_records import BAD_INPUT
 from onad_cli.run.checkpoints import Checkpoints, Interval
 from onad_cli.run.event_output import output_for
 from onad_cli.run.inputs import Inputs
@@ -33,6 +34,7 @@ from onad_cli.run.output import INCIDENTS, OutputOptions
 from onad_cli.run.saver import Saver
 from onad_cli.state.model import Model
 from onad_cli.state.store import Store, open_model
+from onad_cli.steps.peers import FEWEST_KEYS
 
 ANOMALIES_FOUND = 3
 _OUTPUT, _CRON = options.OUTPUT, "Cron and long runs"
@@ -126,8 +128,10 @@ def run(
         inputs.bad.model = model
         sink = inputs.appender(settings.output) or Sink(1, "stdout")
         terminal.shares_screen = sink.is_terminal
+        if not (settings.new_only or model.config.buckets.every):
+            how = replace(how, all_fields=inputs.all_fields())
         output = stack.enter_context(output_for(sink, model, how, terminal.say))
-        summary = Summary(model, terminal.is_watched)
+        summary = Summary(model, terminal.is_watched, terminal.say)
         checkpoints = Checkpoints(output, every, partial(settings.write_metrics, model, store))
         consumers = [inputs.bad, output, summary, checkpoints]
         loop = Loop(
@@ -142,10 +146,14 @@ def run(
     if summary.counts.records and not (summary.has_scores or store):
         warm_up = f"a key's first {WARM_UP} records are its warm-up; --state FILE keeps them"
         untrained = "the model has learned too few records of these keys"
-        terminal.say(f"nothing was scored: {untrained if frozen else warm_up}")
+        cause = untrained if frozen else warm_up
+        if model.config.buckets.peers:
+            cause = f"--peers needs {FEWEST_KEYS} keys with records in one interval"
+        terminal.say(f"nothing was scored: {cause}")
     if terminal.is_watched:
         summary.print(time.monotonic() - terminal.started)
     if inputs.pace.stop_signal:
         return 128 + inputs.pace.stop_signal
     is_failed = settings.fail_on_anomaly and summary.counts.anomalies
-    return ANOMALIES_FOUND if is_failed else inputs.bad.status
+    status = BAD_INPUT if summary.counts.ambiguous_values else inputs.bad.status
+    return ANOMALIES_FOUND if is_failed else status

@@ -45,8 +45,24 @@ class Input(Options, frozen=True, kw_only=True):
     delimiter: Annotated[str | None, doc("The CSV separator; `tab` for a tab.")] = None
     header: Annotated[bool | None, doc("Whether CSV starts with column names.")] = None
     decimal: Annotated[Literal["point", "comma"] | None, doc("Settles what 1,234 means.")] = None
+    decimal_marks: Annotated[
+        dict[str, Literal["point", "comma", "none", "unknown"]],
+        doc("The same for single fields, or `*` for the rest. Default: by their first values."),
+    ] = field(default_factory=dict)
+    units: Annotated[
+        dict[str, str],
+        doc("For fields such as `120 ms`: the unit to read them in. Default: likewise."),
+    ] = field(default_factory=dict)
+    scales: Annotated[
+        dict[str, Annotated[float, doc("", ge=1e-307, le=1e308)]],
+        doc("For fields of extreme size: what stages see them divided by. Default: likewise."),
+    ] = field(default_factory=dict)
     encoding: Annotated[str | None, doc("The text encoding, if not UTF-8.")] = None
     time_format: Annotated[str | None, doc("A strptime pattern, such as %d/%m/%Y %H:%M.")] = None
+    date_order: Annotated[
+        Literal["day", "month"] | None,
+        doc("What comes first in 03/04/2026. Default: as in other dates."),
+    ] = None
     timezone: Annotated[
         Zone | None, doc("The zone of times with no offset, and of daily patterns. Default: UTC.")
     ] = None

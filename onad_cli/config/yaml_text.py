@@ -110,8 +110,10 @@ def _place(into: _Open, value: Any, line: int, lines: Lines | None) -> None:
             lines[*into.path, value] = line
         into.key = value
     else:
-        if into.key == "<<" and isinstance(value, dict):
-            into.merged |= value
+        merged = value if isinstance(value, list) else [value]
+        if into.key == "<<" and all(isinstance(each, dict) for each in merged):
+            for each in reversed(merged):
+                into.merged |= each
         else:
             into.content[into.key] = value
         into.key = _NO_KEY

@@ -15,11 +15,10 @@ UNTYPED, GAUGE, COUNTER, SUM, UNWATCHED = range(5)
 METER = np.dtype([("kind", np.int64), ("observations", float)])
 
 
-BUCKET = np.dtype(
-    [("silent", np.int64), ("surprise", float), ("usual", float), ("retires", np.bool_)], align=True
-)
-"""The empty intervals in a row; -log p of that silence; the key's usual count; whether it is the
-key's last bucket."""
+_COUNTS = [("count", np.int64), ("silent", np.int64)]
+BUCKET = np.dtype([*_COUNTS, ("surprise", float), ("usual", float), ("retires", bool)], align=True)
+"""Its records; the empty intervals in a row; -log p of that silence; the key's usual count; whether
+it is the key's last bucket."""
 
 
 class Comparison(NamedTuple):
@@ -93,6 +92,8 @@ class Batch:
     buckets: Array | None = None
     """For buckets: a `BUCKET` each."""
     peers: Comparison | None = None
+    scales: Floats | None = None
+    """What each number column has been divided by, if any has."""
     notes: Floats | None = None
     """What the last stage needs to trace its output back to `parent`, its input."""
     parent: "Batch | None" = None
@@ -130,6 +131,7 @@ class Batch:
             self.late and self.late.take(rows),
             part(self.buckets),
             self.peers and Comparison(*(each[rows] for each in self.peers)),
+            self.scales,
         )
 
     def where(self, chosen: Flags) -> "Batch":

@@ -105,10 +105,12 @@ def _score(m: CrowdState, slot: int, values: Floats, beyond: float, out: Out, ro
 def _draw_groups(m: CrowdState, slot: int, limit: float) -> None:
     """From the records whose last _NEAR is within `limit`. Then measure all records anew."""
     size, drawn = size_of(m.pool, slot), 0
+    # In a small pool a record often meets itself.
+    common = _COMMON + 2 * len(m.lengths) / len(m.nearest) / size
     while drawn < len(m.lengths):
         draw_places(m.pool, slot, m.order, size)
         for place in m.order[:size]:
-            is_odd = m.measures[_NEAR, place] > limit and m.measures[_TWINS, place] < _COMMON
+            is_odd = m.measures[_NEAR, place] > limit and m.measures[_TWINS, place] < common
             if drawn < len(m.lengths) and not is_odd:
                 _place(m, slot, place)
                 for column in range(len(m.point)):

@@ -8,7 +8,14 @@ from onad_cli.core.errors import UsageError
 from onad_cli.core.limits import WARM_UP
 from onad_cli.core.names import find_field
 from onad_cli.fields.census import Census
-from onad_cli.fields.roles import key_parts, labels_of, likely_time, missing_field, times_of
+from onad_cli.fields.roles import (
+    key_parts,
+    labels_of,
+    likely_time,
+    missing_field,
+    times_of,
+    with_time_form,
+)
 from onad_cli.formats.records import Records
 from onad_cli.numerics.arrays import Floats
 from onad_cli.run.windows import Windows, strict_times
@@ -28,8 +35,9 @@ class Truth:
         self._fields: dict[str, None] = {}
 
     def find_time(self, census: Census | None) -> None:
-        if census and not self._settings.time:
-            self._settings = replace(self._settings, time=likely_time(census))
+        if census:
+            time = self._settings.time or likely_time(census)
+            self._settings = with_time_form(replace(self._settings, time=time), census)
 
     def times(self, records: Records) -> Floats:
         if not self._windows:

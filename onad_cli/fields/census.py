@@ -1,5 +1,6 @@
 """What each field holds, counted over some records."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -9,17 +10,20 @@ from onad_cli.config.settings import Input
 from onad_cli.core.errors import OnadError
 from onad_cli.core.limits import COLUMNS, WARM_UP
 from onad_cli.core.names import folded
+from onad_cli.fields.notation import Notation, read_numbers
 from onad_cli.fields.spelling import Spellings, respelt
 from onad_cli.fields.values import Problem, time_problems
 from onad_cli.formats.numbers import AMBIGUOUS, BOOLEAN, MISSING, UNREADABLE
 from onad_cli.formats.records import Records
 from onad_cli.formats.registry import JSONL
-from onad_cli.formats.times import TIME, parse_times
+from onad_cli.formats.times import TIME, date_order_of, parse_times
 from onad_cli.numerics.arrays import Bytes, Floats
 
 _SAMPLED_TEXTS = 2000
 # Independent values give 2, and 30 of them less than this about once in 10,000 tries.
 _MOST_ORDERED_RATIO = 0.8
+# A clock's steps all go one way, but for a few that are out of order.
+_EARLIEST_EPOCH, _STEADY = 1e7, 0.6
 Content = Literal["nothing", "number", "time", "category", "text"]
 
 
@@ -38,6 +42,7 @@ class Tally:
     first_numbers: list[float] = field(default_factory=list)
     time_problem: Problem | None = None
     first_record: int = 0
+    date_order: str | None = None
 
     @property
     def content(self) -> Content:
@@ -54,7 +59,14 @@ class Tally:
 
     @property
     def is_counter(self) -> bool:
-        return self.counts_up and self.numbers >= WARM_UP
+        return self.counts_up and len(self.first_numbers) >= WARM_UP
+
+    @property
+    def may_be_times(self) -> bool:
+        """Whether its numbers are as large as seconds since 1970, or keep to one direction."""
+        steps = np.sign(np.diff(self.first_numbers))
+        is_large = min(self.first_numbers, default=math.inf) >= _EARLIEST_EPOCH
+        return is_large or abs(steps.sum()) >= _STEADY * np.abs(steps).sum()
 
     @property
     def is_ordered(self) -> bool:
@@ -73,7 +85,7 @@ class Census:
         self.fields: dict[str, Tally] = {}
         self.records = 0
         self.has_fixed_fields = False
-        self.format = JSONL
+        self.format, self.notation = JSONL, Notation()
         self.message: str | None = None
         """The field that templates were learned from."""
 
@@ -84,7 +96,9 @@ class Census:
         records, names = respelt(records, spellings), list(spellings)
         if len(self.fields.keys() | names) > COLUMNS:
             raise OnadError(f"{records.source}: more fields than the limit of {COLUMNS:,}")
-        values, status = records.numbers(names)
+        if new := [name for name in names if name not in self.fields]:
+            self.notation.learn(records, new)
+        values, status = read_numbers(records, names, self.notation.added_to(self._settings))
         for column, name in enumerate(names):
             first = self.records + int(np.append(status[:, column] != MISSING, True).argmax())
             tally = self.fields.setdefault(name, Tally(first_record=first))
@@ -133,7 +147,10 @@ class Census:
             tally.others += len(rows) * (tally.content != "time")
             return
         text = records.text(name).take(rows)
-        kinds = parse_times(text, self._settings.time_format, None)[1]
+        settings = self._settings
+        if not tally.sample:
+            tally.date_order = settings.date_order or date_order_of(text)
+        kinds = parse_times(text, settings.time_format, None, tally.date_order)[1]
         is_time = (kinds == TIME) | (kinds == AMBIGUOUS)
         tally.times += int(is_time.sum())
         tally.others += int((~is_time).sum())

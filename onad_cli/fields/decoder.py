@@ -12,7 +12,8 @@ from onad_cli.core.batch import Batch, Column, numeric
 from onad_cli.core.names import is_glob, matching
 from onad_cli.core.templates import TEMPLATE_ID
 from onad_cli.fields.field_names import is_bookkeeping
-from onad_cli.fields.spelling import Spellings, respelt, spellings_of
+from onad_cli.fields.notation import read_numbers
+from onad_cli.fields.spelling import Spellings, composed, respelt, spellings_of
 from onad_cli.fields.values import (
     NUMBER_PROBLEMS,
     Problem,
@@ -24,7 +25,8 @@ from onad_cli.fields.values import (
 )
 from onad_cli.formats.numbers import MISSING, UNREADABLE
 from onad_cli.formats.records import Records
-from onad_cli.numerics.arrays import Bytes, Floats
+from onad_cli.formats.times import REPEATED
+from onad_cli.numerics.arrays import Bytes, Floats, Ints
 
 
 @dataclass
@@ -34,6 +36,8 @@ class Decoded:
     absent: tuple[str, ...] = ()
     """Features and keys that no record of the block has."""
     unused: tuple[str, ...] = ()
+    repeated: Ints | None = None
+    """The rows whose time lies in an hour that the clocks repeat."""
 
 
 class _Binding(NamedTuple):
@@ -63,6 +67,8 @@ class Decoder:
         self._label = settings.label if labels else None
         self._features = [column.name for column in columns]
         self._has_names = not all(name.isdigit() for name in self._features)
+        scales = [settings.scales.get(name, 1.0) for name in self._numbers]
+        self._scales = np.array(scales) if set(scales) - {1.0} else None
         self._last: _Binding | None = None
 
     def _bind(self, records: Records) -> _Binding:
@@ -103,25 +109,33 @@ class Decoder:
     def decode(self, records: Records) -> Decoded:
         binding = self._bind(records)
         records = respelt(records, binding.spellings)
-        values, status = records.numbers(self._numbers)
+        values, status = read_numbers(records, self._numbers, self._settings)
         if binding.in_order:
             _fill_in_order(values, status, records.numbers(binding.in_order)[0])
         batch, problems = Batch.of(values), []
+        if self._scales is not None:
+            with np.errstate(over="ignore"):
+                batch.values, batch.scales = (
+                    np.clip(values / self._scales, -1e308, 1e308),
+                    self._scales,
+                )
         if status.size and status.max() > MISSING:
             for column in np.flatnonzero(status.max(axis=0) > MISSING).tolist():
                 name = self._numbers[column]
                 problems += problems_in(records, name, status[:, column], NUMBER_PROBLEMS)
-        batch.texts = {name: records.text(name) for name in self._texts}
-        batch.keys = tuple(map(records.key_part, self._settings.group_by))
+        batch.texts = {name: composed(records.text(name)) for name in self._texts}
+        batch.keys = tuple(composed(records.key_part(name)) for name in self._settings.group_by)
         if self._settings.metric_type:
             batch.meters = read_meters(records, self._settings.metric_type)
+        repeated = None
         if self._time:
             batch.time, status = read_times(records, self._time, self._settings)
             problems += time_problems(records, self._time, status)
+            repeated = (status == REPEATED).nonzero()[0]
         if self._label:
             batch.label, more = read_labels(records, self._label, self._settings.positive)
             problems += more
-        return Decoded(batch, problems, binding.absent, binding.unused)
+        return Decoded(batch, problems, binding.absent, binding.unused, repeated)
 
 
 def _fill_in_order(values: Floats, status: Bytes, others: Floats) -> None:

@@ -14,6 +14,7 @@ from onad_cli.fields import field_names
 from onad_cli.fields.census import Census, Tally
 from onad_cli.fields.resolve import holds_codes, is_feature, resolve
 from onad_cli.fields.roles import missing_field, with_roles
+from onad_cli.fields.values import JOINER
 
 _HTTP_STATUSES = range(100, 600)
 
@@ -100,7 +101,10 @@ def _chosen(
 
 def _census_of(settings: Input, buckets: Buckets, census: Census) -> Census:
     """What is known of the buckets before there are any."""
-    own, roles = Census(settings), (settings.time, settings.label, *settings.group_by)
+    times = (
+        [settings.time] if settings.time in census.fields else (settings.time or "").split(JOINER)
+    )
+    own, roles = Census(settings), (*times, settings.label, *settings.group_by)
     own.records = WARM_UP
     for pattern in filter(None, roles):
         own.fields |= {

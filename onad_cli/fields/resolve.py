@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 from msgspec.structs import asdict, replace
 
 from onad_cli.config.registry import Choice
@@ -16,6 +17,7 @@ from onad_cli.core.names import find_field, is_glob, matching
 from onad_cli.fields import field_names
 from onad_cli.fields.census import Census, Tally
 from onad_cli.fields.roles import missing_field, with_roles
+from onad_cli.fields.values import JOINER
 from onad_cli.formats.records import Records
 from onad_cli.stages.chain import build_transformers
 from onad_cli.stages.columns import context_of, input_columns
@@ -45,7 +47,7 @@ def resolve(config: Config, census: Census, scores: bool = True) -> Config:
             del kinds[name]
     if settings.message in _guessed(settings, kinds):
         kinds[settings.message or ""] = "category"
-    settings = _with_features(settings, kinds)
+    settings = _with_features(settings if scores else replace(settings, scales={}), kinds)
     columns = input_columns(settings)
     transformers = build_transformers(config.transformers, columns, context_of(settings))
     columns = transformers[-1].outputs if transformers else columns
@@ -100,7 +102,7 @@ def likely_numbers(settings: Input, first: Records) -> tuple[str, ...]:
         name
         for name, tally in census.fields.items()
         if tally.content in ("number", "nothing")
-        and (name in named if settings.features else not field_names.is_bookkeeping(name))
+        and (name in named if settings.features else not _is_bookkeeping(name, tally))
         and name not in (settings.time, settings.label, *first.format.unwatched)
         and not any(matching(pattern, [name]) for pattern in others)
     )
@@ -167,6 +169,45 @@ def _kind(tally: Tally) -> Kind:
     return kinds.get(tally.content, "number")
 
 
+def _is_bookkeeping(name: str, tally: Tally) -> bool:
+    """A name says so only if the values agree."""
+    if not field_names.is_bookkeeping(name):
+        return False
+    if tally.content != "number":
+        has_words = not all(re.search(r"\d:\d|^\S*$", cell) for cell in tally.sample)
+        return not (has_words and field_names.is_time(name))
+    if field_names.is_time(name):
+        return tally.may_be_times
+    numbers = tally.first_numbers
+    if field_names.is_id(name) and numbers:
+        # Ids are whole. Nor do a record's own repeat, crowded below 100 as percentages are.
+        is_share = (
+            100 >= max(numbers) < 2 * min(numbers)
+            and min(numbers) > 10
+            and len(set(numbers)) < len(numbers)
+        )
+        return tally.all_whole and not (name.lower() == "id" and is_share)
+    return True
+
+
+def left_out_on_a_guess(settings: Input, census: Census) -> list[str]:
+    """Numeric fields that are no features, though their values do not show why."""
+    roles = (*settings.features, *settings.group_by, *settings.ignore, *census.format.unwatched)
+    used = {
+        n
+        for p in (*roles, settings.time or "", settings.label or "")
+        for n in matching(p, list(census.fields))
+    }
+    return [
+        name
+        for name, tally in census.fields.items()
+        if name not in used and tally.content == "number" and not name.startswith("onad_")
+        if _is_bookkeeping(name, tally) and not field_names.is_time(name)
+        if len(set(tally.first_numbers)) > 1 and not set(tally.first_numbers) <= {0.0, 1.0}
+        if not (np.diff(tally.first_numbers) > 0).all()
+    ]
+
+
 def is_feature(name: str, tally: Tally, census: Census) -> bool:
     """The rule for fields that nothing names."""
     addresses = sum(bool(_ADDRESS.fullmatch(cell)) for cell in tally.sample)
@@ -176,12 +217,7 @@ def is_feature(name: str, tally: Tally, census: Census) -> bool:
         name == census.message and field_names.message_rank(name) is not None
     ):
         return True
-    has_words = tally.others and not all(re.search(r"\d:\d|^\S*$", cell) for cell in tally.sample)
-    is_misnamed = has_words and field_names.is_time(name)
-    if (field_names.is_bookkeeping(name) and not is_misnamed) or tally.content in (
-        "time",
-        "nothing",
-    ):
+    if tally.content in ("time", "nothing") or _is_bookkeeping(name, tally):
         return False
     if tally.content == "text":
         return any(" " in cell for cell in tally.sample) or len(census.fields) == 1
@@ -193,7 +229,7 @@ def _feature_kinds(
 ) -> dict[str, Kind]:
     fields = list(census.fields)
     keys = (name for entry in settings.group_by for name in matching(entry, fields))
-    roles = {settings.time, settings.label, *keys}
+    roles = {settings.time, *(settings.time or "").split(JOINER), settings.label, *keys}
     forced: dict[str, Kind] = {name: kind for name, kind in named.items() if kind}
     for kind, patterns in (("category", settings.categories), ("text", settings.text)):
         for pattern in patterns:

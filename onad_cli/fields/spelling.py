@@ -1,6 +1,7 @@
-"""A field goes by its name in any letter case, record by record."""
+"""A field goes by its name in any letter case, record by record; a value, in any Unicode form."""
 
 import functools
+import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -10,8 +11,11 @@ from onad_cli.core.names import folded, is_glob
 from onad_cli.core.text import Text
 from onad_cli.formats.numbers import MISSING
 from onad_cli.formats.records import Records
-from onad_cli.numerics.arrays import Bytes, Floats
+from onad_cli.numerics.arrays import Bytes, Floats, Ints
+from onad_cli.numerics.jit import kernel
 
+# No combining character starts with a lower byte in UTF-8.
+_FIRST_MARK = 0xCC
 Spellings = dict[str, list[str]]
 """For a name, the fields that stand for it. In each record, the first that has a value counts."""
 
@@ -53,11 +57,12 @@ class _Respelt(Records):
 
     def numbers(self, names: list[str]) -> tuple[Floats, Bytes]:
         choices = [self.spellings.get(name) or [name] for name in names]
-        values, status = self.inner.numbers([first for first, *_ in choices])
+        inner = self.inner.with_decimal(self.decimal)
+        values, status = inner.numbers([first for first, *_ in choices])
         for column, (_, *others) in enumerate(choices):
             for other in others:
                 rows = status[:, column] == MISSING
-                found = self.inner.numbers([other])
+                found = inner.numbers([other])
                 values[rows, column], status[rows, column] = found[0][rows, 0], found[1][rows, 0]
         return values, status
 
@@ -66,8 +71,39 @@ def respelt(records: Records, spellings: Spellings) -> Records:
     """The same records, in which each name finds its fields."""
     if all(fields in ([], [name]) for name, fields in spellings.items()):
         return records
-    return _Respelt(source=records.source, lines=records.lines, inner=records, spellings=spellings)
+    return _Respelt(
+        source=records.source,
+        lines=records.lines,
+        decimal=records.decimal,
+        inner=records,
+        spellings=spellings,
+    )
 
 
 def in_any_case(records: Records, names: Sequence[str], distinct: Collection[str] = ()) -> Records:
     return respelt(records, spellings_of(tuple(names), records.fields, frozenset(distinct)))
+
+
+def composed(text: Text) -> Text:
+    """In Unicode's form NFC, so that an accent is the same however it was saved."""
+    if not len(rows := _with_marks(text)):
+        return text
+    names, codes = text.take(rows).distinct()
+    return text.replaced(rows, Text.of(unicodedata.normalize("NFC", n) for n in names).take(codes))
+
+
+@kernel
+def _find_marks(data: Bytes, start: Ints, end: Ints, rows: Ints) -> int:
+    count = 0
+    for row in range(len(start)):
+        highest = 0
+        for byte in data[start[row] : end[row]]:
+            highest = max(highest, byte)
+        rows[count] = row
+        count += highest >= _FIRST_MARK
+    return count
+
+
+def _with_marks(text: Text) -> Ints:
+    rows = np.empty(len(text), np.int64)
+    return rows[: _find_marks(*text.spans, rows)]

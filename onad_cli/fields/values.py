@@ -1,6 +1,7 @@
 """A field as numbers, times or labels, and the cells that could not be read so."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,17 +11,19 @@ from onad_cli.core.names import folded
 from onad_cli.core.text import Text
 from onad_cli.formats.numbers import AMBIGUOUS, MISSING, UNREADABLE, parse_numbers
 from onad_cli.formats.records import Records
-from onad_cli.formats.times import TIME, from_epoch, parse_times
+from onad_cli.formats.rows import join_cells
+from onad_cli.formats.times import TIME, from_numbers, parse_times
 from onad_cli.numerics.arrays import Array, Bytes, Floats
 
 _LABEL_WORDS = dict.fromkeys(("yes", "y", "t"), 1.0) | dict.fromkeys(("no", "n", "f"), 0.0)
 _KINDS = {"gauge": GAUGE, "counter": COUNTER, "sum": SUM, "bucket": UNWATCHED, "created": UNWATCHED}
+JOINER = "+"
 NUMBER_PROBLEMS = {
     UNREADABLE: "is not a number",
     AMBIGUOUS: "could have a decimal comma or a thousands mark: say which with --decimal",
 }
 _TIME_PROBLEMS = {
-    UNREADABLE: "is not a time in a known form: describe it with --time-format",
+    UNREADABLE: "is no possible time in a known form: describe it with --time-format",
     AMBIGUOUS: "could be day first or month first: say which with --time-format",
 }
 _LABEL_PROBLEMS = {
@@ -53,7 +56,13 @@ def problems_in(
         if len(rows := np.flatnonzero(status == kind)):
             row = int(rows[0])
             where = records.where(row)
-            text = records.text(name)[row]
+            text = time_text(records, name)[row]
+            if (
+                kind == AMBIGUOUS
+                and causes is _TIME_PROBLEMS
+                and not re.search(r"\d{4}", text.split()[0])
+            ):
+                cause = "has no year of four digits, so its order is open: give --time-format"
             found.append(Problem(name, where, text, cause, len(rows), row, kind == AMBIGUOUS))
     return found
 
@@ -66,15 +75,33 @@ def _one_field(records: Records, name: str) -> tuple[Floats, Bytes]:
 def read_times(records: Records, name: str, settings: Input) -> tuple[Floats, Bytes]:
     if (known := records.known_times()) is not None:
         return known, np.full(len(known), TIME, np.uint8)
-    if settings.time_format:
-        return parse_times(records.text(name), settings.time_format, settings.timezone)
+    how = settings.time_format, settings.timezone, settings.date_order
+    if settings.time_format or (JOINER in name and name not in records.fields):
+        return parse_times(time_text(records, name), *how)
+    cells = records.cells(name)
+    if cells.text and len(cells.text) == len(records) and ":" in cells.text[0]:
+        # Where the first is no number, few others are.
+        seconds, status = parse_times(cells.text, *how)
+        if len(rows := (status > MISSING).nonzero()[0]):
+            numbers, found = parse_numbers(cells.text.take(rows), records.decimal)
+            numbers, is_read = from_numbers(numbers, found, settings.timezone), found <= MISSING
+            seconds[rows[is_read]], status[rows[is_read]] = numbers[is_read], found[is_read]
+        return seconds, status
     seconds, status = _one_field(records, name)
-    seconds = from_epoch(seconds)
-    if len(rows := np.flatnonzero(status > MISSING)):
-        text = records.text(name).take(rows)
-        seconds[rows], status[rows] = parse_times(text, None, settings.timezone)
-    status[status < MISSING] = TIME
+    seconds = from_numbers(seconds, status, settings.timezone)
+    if len(rows := (status > MISSING).nonzero()[0]):
+        seconds[rows], status[rows] = parse_times(records.text(name).take(rows), *how)
     return seconds, status
+
+
+def time_text(records: Records, name: str) -> Text:
+    """That of one field, or of a date and a time of day, as in `date+time`."""
+    if JOINER not in name or name in records.fields:
+        return records.text(name)
+    date, clock = map(records.text, name.split(JOINER, 1))
+    bare = np.zeros(len(records), np.bool_)
+    both = join_cells([(b"", date, bare), (b" ", clock, bare)], len(records))
+    return replace(both, end=np.where(date.end > date.start, both.end, both.start))
 
 
 def read_labels(records: Records, name: str, positive: str | None) -> tuple[Floats, list[Problem]]:

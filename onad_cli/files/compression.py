@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from typing import Any, BinaryIO, NamedTuple
 
+from onad_cli.core.memory import usable_memory
+
 SUFFIXES = (".gz", ".zst", ".xz", ".bz2")
 MAGIC_BYTES = 10
 # Small, since a few compressed bytes can stand for very many.
@@ -38,7 +40,11 @@ def _bzip2(file: BinaryIO) -> Unpacker:
 def _zstd(file: BinaryIO) -> Unpacker:
     import zstandard
 
-    frames = _ZstdFrames(file, lambda: zstandard.ZstdDecompressor().decompressobj())
+    # `--long` needs a window of up to 2 GB, of which only what is used takes memory.
+    window = min(1 << 31, usable_memory() // 2)
+    frames = _ZstdFrames(
+        file, lambda: zstandard.ZstdDecompressor(max_window_size=window).decompressobj()
+    )
     return Unpacker(frames.read, (EOFError, zstandard.ZstdError))
 
 

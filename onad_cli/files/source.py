@@ -144,6 +144,8 @@ class Source:
         end = self.resume.end if self.resume else None
         size = size if end is None else min(size, end - self._raw_offset)
         data = self._read_pieces(size)
+        if not (self.is_regular or self._raw_offset) and unpacker_for(data[:MAGIC_BYTES]):
+            raise OnadError(f"{self.name} is compressed: unpack it first, or name the file")
         if self.is_compressed and not self._raw_offset:
             self.has_hole |= data.startswith(_HOLE)
             data = data.lstrip(b"\0") if self.has_hole else data

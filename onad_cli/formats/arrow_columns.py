@@ -7,6 +7,7 @@ import orjson
 import pyarrow as pa
 
 from onad_cli.core.text import Text, as_bytes, float_text, number_text
+from onad_cli.formats.arrow_values import json_values
 from onad_cli.formats.object_columns import EXACT_INTEGERS, Shape, scalar_text
 from onad_cli.formats.records import Cells
 from onad_cli.formats.rows import json_cells, nulled
@@ -88,14 +89,16 @@ def json_column(column: Any) -> tuple[Text, Flags]:
         return nulled(array_text(array.cast(pa.string())), is_null), bare
     if pa.types.is_string(array.type) or pa.types.is_large_string(array.type):
         return json_cells(array_text(array.cast(pa.string())), is_null, literals=False)
-    return Text.of_bytes([orjson.dumps(value, default=str) for value in array.to_pylist()]), bare
+    return Text.of_bytes(
+        [orjson.dumps(each, default=str) for each in json_values(array, True)]
+    ), bare
 
 
 class ArrowColumns:
     def __init__(self, table: Any) -> None:
         self.count: int = table.num_rows
         self._columns: dict[str, Any] = {}
-        self._is_awkward = False
+        self.is_awkward = False
         for name, column in zip(table.column_names, table.columns, strict=True):
             if isinstance(column, pa.ChunkedArray):
                 column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
@@ -114,22 +117,24 @@ class ArrowColumns:
             lengths = np.diff(offsets)
             longest = int(lengths.max(initial=0))
             # A few long arrays among short ones would make a huge, empty table.
-            self._is_awkward |= longest * len(array) > 16 * (len(array.values) + len(array))
+            self.is_awkward |= longest * len(array) > 16 * (len(array.values) + len(array))
             # Before release 27, Arrow's JSON reader miscounts a list that holds nulls alone.
-            self._is_awkward |= int(offsets[-1]) > len(array.values)
-            for index in range(0 if self._is_awkward else longest):
+            self.is_awkward |= int(offsets[-1]) > len(array.values)
+            for index in range(0 if self.is_awkward else longest):
                 member = array.values.take(_indices(offsets[:-1] + index, lengths > index))
                 self._gather(member, f"{name}.{index}")
+        elif pa.types.is_map(kind):
+            self.is_awkward = True
         elif pa.types.is_dictionary(kind):
             self._gather(array.dictionary_decode(), name)
         else:
-            self._is_awkward |= name in self._columns
+            self.is_awkward |= name in self._columns
             self._columns[name] = array
 
     def is_plain_json(self) -> bool:
         """Some Arrow releases read NaN and Inf, in spellings that no other parser takes."""
         numbers = (a for a in self._columns.values() if a.type == pa.float64() and len(a))
-        return not self._is_awkward and all(
+        return not self.is_awkward and all(
             np.isfinite(self.numbers(array)).sum() + array.null_count == len(array)
             for array in numbers
         )
@@ -163,11 +168,13 @@ class ArrowColumns:
             return Text.empty(self.count)
         if pa.types.is_floating(array.type):
             return number_text(self.numbers(array))
+        if pa.types.is_binary(array.type) or pa.types.is_large_binary(array.type):
+            return Text.of(map(scalar_text, json_values(array, False)))
         if array.type != pa.string():
             try:
                 array = array.cast(pa.string())
             except pa.ArrowException:
-                return Text.of(map(scalar_text, array.to_pylist()))
+                return Text.of(map(scalar_text, json_values(array, False)))
         return array_text(array)
 
     def has_rounded_integers(self, name: str) -> bool:

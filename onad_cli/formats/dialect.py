@@ -18,6 +18,7 @@ Unparsed = Callable[[], Records]
 """Records that are yet to be parsed, which any thread may do."""
 
 DECIMALS = {None: numbers.UNSETTLED, "point": numbers.POINT, "comma": numbers.COMMA}
+DECIMALS |= {"none": numbers.NEITHER}
 
 
 class ReadingOptions(Protocol):
@@ -42,6 +43,8 @@ class Parser:
 
     patience: float | None = None
     """The seconds that a record which `frame` holds back may wait for more of its lines."""
+    is_resumed = False
+    """Whether an earlier run has read the start of the input."""
     written_at = math.inf
     """When the input was last written to, if it is a file."""
 
@@ -82,6 +85,8 @@ class Dialect:
     newline: bytes
     names: tuple[str, ...] = ()
     """The columns, in a format that has a header."""
+    note: str = ""
+    """What the user should know of how it was read."""
 
     def parser(self, options: ReadingOptions, source: str) -> Parser:
         raise NotImplementedError

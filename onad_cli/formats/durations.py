@@ -6,10 +6,10 @@ from onad_cli.numerics.arrays import Bytes
 from onad_cli.numerics.jit import routine
 
 SECOND = 10**9
-_UNITS = {"ns": 1, "us": 10**3, "\u00b5s": 10**3, "\u03bcs": 10**3, "ms": 10**6, "s": SECOND}
-_UNITS |= {"m": 60 * SECOND, "h": 3600 * SECOND}
-_NAMES = np.array([int.from_bytes(name.encode()) for name in _UNITS])
-_SIZES = np.array(list(_UNITS.values()))
+TIME_UNITS = {"ns": 1, "us": 10**3, "\u00b5s": 10**3, "\u03bcs": 10**3, "ms": 10**6, "s": SECOND}
+TIME_UNITS |= {"m": 60 * SECOND, "h": 3600 * SECOND}
+_NAMES = np.array([int.from_bytes(name.encode()) for name in TIME_UNITS])
+_SIZES = np.array(list(TIME_UNITS.values()))
 _DOT, _ZERO, _NINE = b".09"
 
 

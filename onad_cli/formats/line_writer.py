@@ -33,10 +33,14 @@ class LineWriter(Writer):
     def templates(self, columns: list[Text]) -> Text:
         raise NotImplementedError
 
+    def last_columns(self, records: Records, rows: Ints) -> list[Text]:
+        return []
+
     def _extra(self, records: Records, results: Results, rows: Ints) -> Text:
         parts = [] if self.style.band_fields is None else [self.band(results, rows)]
         if self.style.has_template:
             parts.append(self.templates(self.style.template_columns(records, rows)))
+        parts += self.last_columns(records, rows)
         if len(parts) < 2:
             return parts[0] if parts else _NOTHING
         return join_cells([(b"", part, np.zeros(len(rows), np.bool_)) for part in parts], len(rows))

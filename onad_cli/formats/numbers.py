@@ -10,8 +10,8 @@ from onad_cli.numerics.arrays import Bytes, Floats, Ints
 from onad_cli.numerics.jit import helper, kernel, routine
 
 NUMBER, BOOLEAN, MISSING, UNREADABLE, AMBIGUOUS, _HARD_POINT, _HARD_COMMA = range(7)
-# What a comma before exactly three digits means.
-UNSETTLED, POINT, COMMA, EITHER = range(4)
+# The decimal mark, which says what a mark before exactly three digits means.
+UNSETTLED, POINT, COMMA, EITHER, NEITHER = range(5)
 
 _WORD_VALUES = {"true": 1.0, "false": 0.0} | dict.fromkeys(
     ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "nil", "\\n", "?", "-"],
@@ -143,9 +143,9 @@ def _any_number(data: Bytes, start: int, end: int, decimal: int) -> tuple[float,
     if marks == 1 and could_group and last_mark == _COMMA:
         if decimal == UNSETTLED:
             return math.nan, AMBIGUOUS
-        is_fraction = decimal != POINT
+        is_fraction = decimal not in (POINT, NEITHER)
     elif could_group and last_mark == _DOT:
-        is_fraction = decimal != COMMA and (marks != 2 or decimal != EITHER)
+        is_fraction = decimal not in (COMMA, NEITHER) and (marks != 2 or decimal != EITHER)
     elif could_group:
         is_fraction = False
     if is_fraction:
@@ -174,7 +174,7 @@ def _parse(data: Bytes, start: Ints, end: Ints, decimal: int, out: Floats, statu
             digit = np.uint64(text[position]) - np.uint64(_ZERO)
             if digit <= np.uint64(9):
                 digits = digits * np.uint64(10) + digit
-            elif text[position] == _DOT and point < 0 and decimal != COMMA:
+            elif text[position] == _DOT and point < 0 and decimal not in (COMMA, NEITHER):
                 point = position
             else:
                 plain = False

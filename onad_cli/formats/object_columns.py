@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import compress, repeat
@@ -23,6 +24,8 @@ Shape = Any
 MIXED = "mixed"
 EXACT_INTEGERS = 2**53
 _NOTHING = type(None)
+# The journal writes it as an array of bytes if any is not printable.
+_JOURNAL_TEXT, _COLOUR = "MESSAGE", re.compile(rb"\x1b\[[\d;]*m")
 _NUMBERS = frozenset((float, int))
 _SCALARS = frozenset((float, int, bool, str, _NOTHING))
 
@@ -100,6 +103,9 @@ class ObjectColumns:
 
     def _gather(self, rows: Ints, values: Sequence[Any], name: str | None, depth: int) -> Shape:
         types = set(map(type, values))
+        if list in types and name == _JOURNAL_TEXT:
+            values = list(map(_as_text, values))
+            types = set(map(type, values))
         if types <= _SCALARS:
             if name is not None:
                 self._store(name, rows, values, types)
@@ -211,6 +217,13 @@ class ObjectColumns:
         if name not in self._columns or float not in self._columns[name][2]:
             return False
         return any(type(v) is float and abs(v) >= 2**63 for v in self._columns[name][1])
+
+
+def _as_text(value: Any) -> Any:
+    with contextlib.suppress(TypeError, ValueError):
+        if type(value) is list:
+            return _COLOUR.sub(b"", bytes(value)).decode(errors="replace")
+    return value
 
 
 def _positions(items: list[Any], wanted: Any) -> list[int]:

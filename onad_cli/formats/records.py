@@ -56,6 +56,8 @@ class Records:
     lines: Ints
     rejects: list[Reject] = field(default_factory=list)
     """The bad records among these."""
+    notes: list[str] = field(default_factory=list)
+    """About rows that were skipped on a guess."""
     decimal: int = UNSETTLED
     spans: Spans | None = None
     """None for records that were never text."""
@@ -89,6 +91,13 @@ class Records:
             return self.text(below + entry)
         names = matching(entry, [n.removeprefix(below) for n in self.fields if n.startswith(below)])
         return members(pairs_of({name: self.text(below + name) for name in names}, len(self)))
+
+    def with_decimal(self, decimal: int) -> Self:
+        if decimal == self.decimal:
+            return self
+        other = copy.copy(self)
+        other.decimal = decimal
+        return other
 
     def known_times(self) -> Floats | None:
         """Of records that a step has made, whatever the input calls its time."""

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from onad_cli.core.errors import printable
@@ -32,6 +32,8 @@ class Style:
     is_terminal: bool = False
     has_incident: bool = False
     has_template: bool = False
+    all_fields: Callable[[], tuple[str, ...]] | None = None
+    """Those of the whole input, if it can be read twice."""
     band_fields: tuple[str, ...] | None = None
     """Those that get a band, where a header must name them; None if no band is asked for."""
 
@@ -104,7 +106,7 @@ class Writer:
         """The output for some rows of a block."""
         raise NotImplementedError
 
-    def close(self) -> list[Chunk]:
+    def close(self) -> Iterable[Chunk]:
         return []
 
     def clash(self, fields: Sequence[str]) -> str | None:

@@ -13,9 +13,11 @@ from onad_cli.config.values import Names
 from onad_cli.core.errors import UsageError
 from onad_cli.core.keys import key_fields
 from onad_cli.core.names import matching
+from onad_cli.core.spool import Spool
 from onad_cli.evaluation.metrics import Ranking
 from onad_cli.fields import field_names
 from onad_cli.fields.census import Census
+from onad_cli.fields.notation import read_numbers
 from onad_cli.fields.roles import (
     key_parts,
     keys_of,
@@ -28,7 +30,6 @@ from onad_cli.fields.roles import (
     with_roles,
 )
 from onad_cli.fields.spelling import in_any_case
-from onad_cli.files.spool import Spool
 from onad_cli.formats.records import Records
 from onad_cli.formats.registry import INFLUX, PROMETHEUS, Format
 from onad_cli.formats.writer import reasons_in, why_text
@@ -129,7 +130,7 @@ class ReportData:
         ours = records.numbers([self._prefix + n for n in ("score", "p", "anomaly", "alert")])[0]
         x: Floats = self.records + np.arange(1.0, len(records) + 1)
         x = times_of(records, self._settings)[0] if self.time else x
-        values = in_any_case(records, self.features).numbers(self.features)[0]
+        values = read_numbers(in_any_case(records, self.features), self.features, self._settings)[0]
         series = np.column_stack([ours[:, 0], values])
         block = _Block(self._keys(records), x, series, ours[:, 2] == 1, np.full(len(x), -1))
         self.records += len(records)

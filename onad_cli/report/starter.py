@@ -63,6 +63,7 @@ def _advice(config: Config, census: Census) -> Iterator[str]:
 def starter_config(config: Config, asked: Config, census: Census) -> str:
     """With keys, one key's fields may not be another's, and only an open choice allows for that."""
     chosen, advice = [], list(_advice(config, census))
+    config = replace(config, input=replace(config.input, decimal_marks=asked.input.decimal_marks))
     is_fixed = asked.input.features or config.input.metric_type or config.buckets.every
     if config.input.group_by and not is_fixed:
         features = _inline(list(config.input.features))

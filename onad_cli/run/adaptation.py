@@ -16,6 +16,7 @@ from onad_cli.engine.inheritance import Inheritance, inherit
 from onad_cli.engine.pipeline import Pipeline
 from onad_cli.fields.census import Census, Tally
 from onad_cli.fields.field_names import message_rank
+from onad_cli.fields.values import JOINER
 from onad_cli.formats.records import Records
 from onad_cli.formats.registry import JSONL, samples_keyed_by
 from onad_cli.run.first_records import build_pipeline
@@ -24,6 +25,7 @@ from onad_cli.state.model import Model
 from onad_cli.steps.templates.known import KnownTemplates
 
 _CLOCK = ("time", "timezone")
+_LEARNED = ("time", "date_order", "decimal_marks", "units", "scales")
 _SAMPLES = {"category": "a", "text": "a b c"}
 
 
@@ -39,9 +41,9 @@ def adapt(model: Model, first: Records | None, notify: Notify) -> None:
         model.configure()
         return
     asked = target.merged()
-    asked = replace(
-        asked, input=replace(asked.input, time=asked.input.time or model.config.input.time)
-    )
+    # A few records must not change how the fields are known to be written.
+    kept = {n: getattr(asked.input, n) or getattr(model.config.input, n) for n in _LEARNED}
+    asked = replace(asked, input=replace(asked.input, **kept))
     if model.templates and asked.input.message not in (None, model.templates.field):
         model.templates = None
     if message and not model.templates:
@@ -124,7 +126,7 @@ def _bucket_census(model: Model, trial: Model, first: Records | None) -> Census:
     if (
         now.buckets.every
         and not (was.buckets.measure or now.buckets.measure)
-        and was.input == now.input
+        and replace(was.input, **{n: getattr(now.input, n) for n in _LEARNED}) == now.input
         and buckets.peers == now.buckets.peers
     ):
         trial.config = replace(now, buckets=replace(now.buckets, measure=buckets.measure))
@@ -170,7 +172,10 @@ def _census(model: Model, old: Pipeline, asked: Config, first: Records | None) -
         fields[column.name] = tally
     if not any(stage.name == "crowd" for stage in old.stages):
         next(iter(fields.values())).first_numbers = list(map(float, range(WARM_UP)))
-    named = [settings.time, *(name for name in settings.group_by if not is_glob(name))]
+    named = [
+        *(settings.time or "").split(JOINER),
+        *(name for name in settings.group_by if not is_glob(name)),
+    ]
     named += [f for glob in settings.group_by for f in matching(glob, model.other_fields)]
     # With no records to go by, a field that the model has only met is taken for a number.
     wanted = [] if first else _newly_wanted(model, was, asked.input)

@@ -7,7 +7,7 @@ from onad_cli.formats.records import Reject
 from onad_cli.run.events import Consumer, Scored
 from onad_cli.state.model import Model
 
-_STATUS = 65
+BAD_INPUT = 65
 _MOST_BYTES_SHOWN = 1 << 20
 
 
@@ -20,7 +20,7 @@ class BadRecords(Consumer):
 
     @property
     def status(self) -> int:
-        return _STATUS if self.count and self._is_shown else 0
+        return BAD_INPUT if self.count and self._is_shown else 0
 
     def take(self, scored: Scored) -> None:
         self.report(scored.records.source, scored.records.rejects)

@@ -20,12 +20,13 @@ from onad_cli.steps.step import Step, Tick
 
 
 class Bucketing(Step):
-    """A frozen run is a stream of its own, and leaves the model's open buckets alone."""
+    """A run that is frozen, or only transforms, leaves the model's open buckets alone."""
 
     def __init__(self, model: Model, notify: Notify, frozen: bool, scores: bool) -> None:
-        self._model, self._notify, self._frozen, self._scores = model, notify, frozen, scores
+        self._model, self._notify, self._scores = model, notify, scores
+        self._is_apart = frozen or not scores
         self._first, self._left_out, self._said = FirstRecords(model), LeftOut(notify), set[str]()
-        held = None if frozen else model.buckets
+        held = None if self._is_apart else model.buckets
         self._buckets = Buckets(held, model.config) if held else None
         self._heard_at: float | None = None
         self._has_records = False
@@ -80,14 +81,17 @@ class Bucketing(Step):
     def _open(self, origin: Format) -> Buckets:
         if not self._buckets:
             self._buckets = Buckets(OpenBuckets(self._model.config, origin), self._model.config)
-            self._model.buckets = self._model.buckets if self._frozen else self._buckets.held
+            if not self._is_apart:
+                self._model.buckets = self._buckets.held
+            elif self._model.buckets:
+                self._buckets.held.expect_as(self._model.buckets)
         return self._buckets
 
     def _add(self, records: Records, samples: Samples | None = None) -> Iterator[Records]:
         buckets, counters = self._open(records.format.default_output), self._model.counters
         samples = samples or buckets.held.reader.read(records)
         for problem in samples.problems:
-            counters.unreadable_values += problem.count
+            counters.count_unread(problem.count, problem.is_ambiguous)
             if problem.field not in self._said:
                 self._said.add(problem.field)
                 self._notify(f"{problem}; such values count as missing")

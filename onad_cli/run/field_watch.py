@@ -55,7 +55,7 @@ class FieldWatch:
             is_label = self.is_training and problem.field == self._model.config.input.label
             if (problem.is_ambiguous and is_early) or is_label:
                 raise UsageError(str(problem))
-            self._model.counters.unreadable_values += problem.count
+            self._model.counters.count_unread(problem.count, problem.is_ambiguous)
             self.say_once(f"value {problem.field}", f"{problem}; such values count as missing")
         if not len(records):
             return

@@ -143,6 +143,7 @@ class Framer:
         if start.offset > dialect.start:
             self._source.seek(start.offset, start.tail)
             self.position, data = start, b""
+            self._parser.is_resumed = True
         else:
             lines = data.count(dialect.newline, 0, dialect.start)
             self.position = self.position.after(data, dialect.start, 1 + lines)

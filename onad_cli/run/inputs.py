@@ -1,14 +1,15 @@
 """A command's inputs as events: opened in turn, read at a pace that suits the model."""
 
+import contextlib
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
 from onad_cli.config.settings import Input
 from onad_cli.core.errors import OnadError, UsageError
-from onad_cli.core.limits import BATCH_BYTES
+from onad_cli.core.limits import BATCH_BYTES, COLUMNS
 from onad_cli.files.sink import Appender
 from onad_cli.files.source import STDIN, Source
 from onad_cli.formats.records import Records
@@ -64,6 +65,22 @@ class Inputs:
                     raise OnadError(f"cannot read {path}: {error.strerror}") from None
         return paths
 
+    def all_fields(self) -> Callable[[], tuple[str, ...]] | None:
+        """For regular files, a way to find the fields of them all, in a pass of its own."""
+
+        def find() -> tuple[str, ...]:
+            fields, opened = (
+                dict[str, None](),
+                (Opened(Source(n, self.settings.encoding)) for n in self.files),
+            )
+            # The run itself will say what is wrong.
+            with contextlib.suppress(OnadError):
+                for records in Reader(opened, self.settings).records():
+                    fields |= dict.fromkeys(records.fields if len(fields) < COLUMNS else ())
+            return tuple(fields)
+
+        return find if all(name != STDIN and Path(name).is_file() for name in self.files) else None
+
     def _open_files(self) -> tuple[Iterator[Opened], int | None]:
         """The inputs, each opened when its turn comes, and their size if they all have one."""
         paths = self.check_files()
@@ -85,6 +102,8 @@ class Inputs:
         reader = Reader(opened, self.settings, prepare, self.pace)
         self._progress.begin("reading", size)
         for event in reader:
+            if isinstance(event, Block) and event.records.notes:
+                self._progress.say(*event.records.notes)
             if not isinstance(event, Block):
                 yield event
             elif self.settings.strict and event.records.rejects:

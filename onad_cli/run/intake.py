@@ -5,6 +5,7 @@ from onad_cli.core.errors import Notify
 from onad_cli.core.templates import KIND
 from onad_cli.fields.decoder import Decoded, Decoder
 from onad_cli.formats.records import Records
+from onad_cli.numerics.zones import settle_repeated_hour
 from onad_cli.run.bucket_batch import complete
 from onad_cli.run.field_watch import FieldWatch
 from onad_cli.run.late_fields import LateFields
@@ -19,6 +20,7 @@ class Intake:
     ) -> None:
         assert model.pipeline
         settings, self._config = model.config.input, model.config
+        self._last_time = model.last_time
         self.watch = FieldWatch(model, notify, is_new, frozen)
         self.late = LateFields.of(model, frozen, self.watch.say_once) if late else None
         self._message = settings.message if settings.message in settings.categories else None
@@ -33,6 +35,9 @@ class Intake:
         if isinstance(records, BucketRecords):
             complete(decoded.batch, records, self._config)
             decoded.unused = tuple(records.kinds)
+        if decoded.repeated is not None:
+            zone = self._config.input.timezone
+            settle_repeated_hour(decoded.batch.time, decoded.repeated, zone, self._last_time.read)
         if self._message:
             # The first records come back from the state with their kinds as a field.
             decoded.batch.texts[self._message] = records.derived.get(KIND) or records.text(KIND)

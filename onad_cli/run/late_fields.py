@@ -15,6 +15,7 @@ from onad_cli.engine.late import KINDS, cells_of, late_pipeline, score_cells
 from onad_cli.engine.pipeline import Pipeline
 from onad_cli.fields.decoder import Decoded
 from onad_cli.fields.field_names import is_bookkeeping, is_code
+from onad_cli.fields.notation import read_numbers
 from onad_cli.fields.values import NUMBER_PROBLEMS, problems_in
 from onad_cli.formats.json_text import pairs_of
 from onad_cli.formats.numbers import BOOLEAN, MISSING, NUMBER, UNREADABLE, parse_numbers
@@ -35,6 +36,7 @@ class LateFields:
         self._model, self._main, self._frozen, self._say_once = model, main, frozen, say_once
         self._asked, self._others = model.request.merged(), set(model.other_fields)
         self._is_wanted = functools.lru_cache(LATE_FIELDS)(self._may_be_late)
+        self._settings = model.config.input
         self._spare: dict[Kind, Pipeline | None] = {}
         declared = (*self._asked.input.categories, *self._asked.input.text)
         self._guessed = [
@@ -105,13 +107,14 @@ class LateFields:
     def _excuse(self, records: Records, decoded: Decoded, is_guest: Flags) -> None:
         """A guest's text is no fault in a field where other keys have numbers."""
         for name in {each.field for each in decoded.problems} & set(self._main.numbers):
-            status = np.where(is_guest, MISSING, records.numbers([name])[1][:, 0]).astype(np.uint8)
+            status = read_numbers(records, [name], self._settings)[1][:, 0]
+            status[is_guest] = MISSING
             others = [each for each in decoded.problems if each.field != name]
             decoded.problems = others + problems_in(records, name, status, NUMBER_PROBLEMS)
 
     def _cells(self, records: Records, chosen: Chosen, is_guest: Flags) -> LateCells:
         names = sorted(chosen)
-        numbers, status = records.numbers(names)
+        numbers, status = read_numbers(records, names, self._settings)
         is_text = (status == UNREADABLE) | (status == BOOLEAN)
         is_text |= (status == NUMBER) & np.array(list(map(is_code, names)))
         is_cell = (status == NUMBER) | is_text

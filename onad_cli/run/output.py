@@ -2,7 +2,7 @@
 
 import codecs
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -31,6 +31,7 @@ class OutputOptions:
     lone_header: bool = True
     """Whether a header goes out for an input that has no record."""
     wanted: Wanted = SCORES
+    all_fields: Callable[[], tuple[str, ...]] | None = None
 
 
 class Output(Consumer):
@@ -70,7 +71,12 @@ class Output(Consumer):
         has_drift = bool(self.model.config.drift)
         style = Style(self.options.prefix, has_drift, earlier, self._notify, self.sink.is_terminal)
         wanted = self.options.wanted
-        style = replace(style, has_incident=wanted.incident, has_template=wanted.template)
+        style = replace(
+            style,
+            has_incident=wanted.incident,
+            has_template=wanted.template,
+            all_fields=self.options.all_fields,
+        )
         if wanted.band:
             pipeline, settings = self.model.pipeline, self.model.config.input
             fields = pipeline.numbers if pipeline else likely_numbers(settings, first)
@@ -126,7 +132,7 @@ class Output(Consumer):
         while len(self._waiting) > _MOST_WAITING:
             self._waiting.popleft().result()
 
-    def _write(self, encode: Callable[[], list[Chunk]]) -> None:
+    def _write(self, encode: Callable[[], Iterable[Chunk]]) -> None:
         if self._has_failed:
             return
         self._has_failed = True

@@ -26,6 +26,7 @@ _THREADS = 2
 _READ_AHEAD = 3
 _IDLE_SECONDS = 1.0
 _GRACE_SECONDS = 0.2
+_TEXT = b"\t\r\n" + bytes(range(32, 256))
 
 
 class Opened(NamedTuple):
@@ -46,10 +47,15 @@ class Pace:
 
 
 def whole_file_format(source: Source, named: str | None) -> Format | None:
-    binary = (each for each in INPUT_FORMATS.values() if each.file_reader)
-    return next(
-        (each for each in binary if each.name == named or source.magic.startswith(each.magic)), None
-    )
+    for format in (each for each in INPUT_FORMATS.values() if each.file_reader):
+        # A header may start with the same letters, but goes on as text.
+        is_marked = (
+            source.magic.startswith(format.magic)
+            and source.magic[len(format.magic) :][:1] not in _TEXT
+        )
+        if format.name == named or is_marked:
+            return format
+    return None
 
 
 class Reader:

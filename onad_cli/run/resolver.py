@@ -5,9 +5,10 @@ from itertools import chain
 
 from onad_cli.config.load import Request
 from onad_cli.config.settings import Config, Input
-from onad_cli.core.errors import Notify
+from onad_cli.core.errors import Notify, listing
 from onad_cli.core.wanted import SCORES, Wanted
 from onad_cli.fields.census import Census
+from onad_cli.fields.resolve import left_out_on_a_guess
 from onad_cli.fields.roles import long_format_key, require_label
 from onad_cli.formats.records import Records
 from onad_cli.run.events import Block, Event
@@ -39,6 +40,12 @@ class Resolver(FirstRecords):
         if not pipeline.keys.grouped and (key := long_format_key(census)):
             way = f"for a model of each, add --group-by {','.join(key)}"
             self._notify(f"these records look like samples of several series: {way}")
+        is_chosen = not self._model.request.merged().input.features
+        if is_chosen and (guessed := left_out_on_a_guess(pipeline.config.input, census)):
+            way = "to score or to silence them, use --features or --ignore"
+            self._notify(
+                f"left out as ids or labels, by their names: {listing(guessed, 10)}; {way}"
+            )
         scorer = BlockScorer(self._model, self._notify, False, self._wanted, is_new=True)
         scorer.watch.is_first_run = not self.earlier
         scorer.learn(first.split(self.earlier + passed_on)[0])

@@ -8,10 +8,10 @@ import numpy as np
 from onad_cli.core.batch import Batch
 from onad_cli.core.errors import Notify, UsageError
 from onad_cli.core.results import Results
+from onad_cli.core.spool import Spool
 from onad_cli.engine.pipeline import Pipeline
 from onad_cli.fields.census import Census
 from onad_cli.fields.roles import require_label
-from onad_cli.files.spool import Spool
 from onad_cli.formats.records import Records
 from onad_cli.run.first_records import build_pipeline
 from onad_cli.run.intake import Intake
@@ -35,7 +35,7 @@ def fit_model(
                 raw.append(records)
         if not census.records:
             return
-        pipeline, model.buckets = model.pipeline or build_pipeline(model, census), None
+        pipeline = model.pipeline or build_pipeline(model, census)
         model.templates = model.templates if model.uses_templates() else None
         label = pipeline.config.input.label
         require_label(label, census)

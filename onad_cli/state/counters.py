@@ -29,10 +29,15 @@ class Counters(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     unscored_records: Annotated[int, _count("Records whose key found no room.")] = 0
     bucketed_records: Annotated[int, _count("Records that were read into buckets.")] = 0
     late_records: Annotated[int, _count("Records that came after their interval had closed.")] = 0
+    ambiguous_values: Annotated[int, _count("Unreadable values that an option would settle.")] = 0
 
     @property
     def progress(self) -> tuple[int, int]:
         return self.records + self.bucketed_records, self.bad_records
+
+    def count_unread(self, count: int, are_ambiguous: bool) -> None:
+        self.unreadable_values += count
+        self.ambiguous_values += count * are_ambiguous
 
     def _combined(self, other: "Counters", how: Callable[[int, int], int]) -> "Counters":
         return Counters(*map(how, astuple(self), astuple(other)))

@@ -13,6 +13,8 @@ from onad_cli.stages.detector import row_sums
 FEWEST_KEYS = 4
 # Keys that agree more closely than this share of their value are not held to it.
 _LEAST_SPREAD = 0.05
+# Such a spread is then less in doubt, unless it is 0 because the values are small whole numbers.
+_FREEDOM_OF_CLOSE_KEYS, _FEW_STEPS = 4.0, 10
 # Positive values whose spread is this share of their middle can hardly be symmetric.
 _SKEWED = 0.35
 # Four in five normal values lie within so many standard deviations.
@@ -48,7 +50,10 @@ def _compare(values: Floats, counts: Floats, measure: Measure) -> tuple[Floats, 
         expected = (_sum(hits) - hits) / (_sum(counts) - counts)
     else:
         distance = _distance(values, counts, expected, measure)
-    freedom = np.maximum(0.8 * keys - 2, 1.0)
+    middle = _quantile(values, 0.5)
+    spread = _rough_spread(values - middle)
+    agree = (spread < _LEAST_SPREAD * middle) & ((spread > 0) | (middle >= _FEW_STEPS))
+    freedom = np.maximum(0.8 * keys - 2, np.where(agree, _FREEDOM_OF_CLOSE_KEYS, 1.0))
     # Student's tail, since the spread comes from few keys.
     surprise = freedom / 2 * np.log1p(distance**2 / freedom)
     surprise += np.maximum(-0.5 * np.log(2 / np.pi * (1 / distance**2 + 1 / freedom)), 0.0)

@@ -13,7 +13,7 @@ from onad_cli.core.limits import RECORD_BYTES
 from onad_cli.core.names import folded, matching
 from onad_cli.core.position import Position
 from onad_cli.core.text import Text, as_bytes
-from onad_cli.formats.csv import scan
+from onad_cli.formats.csv import margins, scan
 from onad_cli.formats.csv.scan import END, KIND, LINE, START, STOP
 from onad_cli.formats.dialect import DECIMALS, Dialect, Parser, ReadingOptions, Unparsed
 from onad_cli.formats.numbers import EITHER, parse_numbers
@@ -42,6 +42,10 @@ class CsvDialect(Dialect):
     header: bytes | None
     titles: frozenset[bytes]
     line_end: bytes
+    markers: frozenset[bytes] = frozenset()
+    """The first words of the comments above the table, such as `#types`."""
+    starts_with_value: bool = False
+    """Whether the first column has times or numbers, so that a word there stands out."""
 
     def parser(self, options: ReadingOptions, source: str) -> Parser:
         return CsvParser(self, options, source)
@@ -109,7 +113,10 @@ class CsvParser(Parser):
         self.dialect, decimal = dialect, DECIMALS[options.decimal]
         self._decimal = decimal or (EITHER if dialect.separator == ord(";") else decimal)
         header = dialect.header and scan.split_cells(dialect.header, dialect.separator)
-        self._marks = scan.header_marks([c.encode() for c in header.strings()] if header else [])
+        self._marks = scan.marks_of(
+            [c.encode() for c in header.strings()] if header else [], bool(dialect.markers)
+        )
+        self._has_had_total = False
 
     def frame(
         self, data: bytes, origin: Position, final: bool
@@ -124,6 +131,8 @@ class CsvParser(Parser):
 
     def opening(self, origin: Position) -> Unparsed:
         records = self._block(b"", origin, False)
+        if self.dialect.note and not self.is_resumed:
+            records.notes = [f"{origin.source}: a row below the header is {self.dialect.note}"]
         return lambda: records
 
     def is_stuck(self, lines: bytes) -> bool:
@@ -141,18 +150,18 @@ class CsvParser(Parser):
         rows, edges, size, line_count = scan.scan(
             data, dialect.separator, dialect.newline[0], width, final, self._marks
         )
-        kinds, rejects = rows[:, KIND], []
+        kinds, rejects, notes = rows[:, KIND], [], []
         valid = is_utf8(data)
         if valid and not kinds.any():
             edges = edges[: len(rows)]
         else:
-            has_edges = (kinds == scan.RECORD) | (kinds == scan.MAYBE_HEADER)
+            has_edges = (kinds == scan.RECORD) | (kinds == scan.DOUBTFUL)
             keep = has_edges.copy()
             doubtful = (kinds > scan.BLANK) | (keep & (not valid))
             for row in np.flatnonzero(doubtful).tolist():
                 start, end, stop, line, kind, cells = rows[row].tolist()
                 text = data[start:end]
-                if kind == scan.MAYBE_HEADER and (names := self._repeated_header(text)):
+                if kind == scan.DOUBTFUL and (names := self._repeated_header(text)):
                     keep[row] = False
                     if names != dialect.names:
                         if row:
@@ -163,6 +172,22 @@ class CsvParser(Parser):
                         dialect = self.dialect
                         origin = replace(origin, columns=names)
                         break
+                elif self._is_comment(text, kind):
+                    keep[row] = False
+                elif self._may_be_total(text):
+                    is_last = not (has_edges[row + 1 :].any())
+                    if is_last and not (final or dialect.starts_with_value):
+                        # Only the end of the input tells it from a category of that name.
+                        keep[row:], size, line_count = False, start, line
+                        break
+                    self._has_had_total = not (is_last or dialect.starts_with_value)
+                    if not self._has_had_total:
+                        keep[row] = False
+                        where = f"{origin.source}, line {origin.line + line}"
+                        notes.append(f"{where}: taken for a total, and skipped")
+                    elif cause := self._cause(text, kind, cells, valid):
+                        keep[row] = False
+                        rejects.append(Reject(origin.line + line, cause, data[start:stop]))
                 elif cause := self._cause(text, kind, cells, valid):
                     keep[row] = False
                     rejects.append(Reject(origin.line + line, cause, data[start:stop]))
@@ -175,10 +200,21 @@ class CsvParser(Parser):
             lines=origin.line + rows[:, LINE],
             spans=Spans(origin, data, start, end, stop, size, origin.line + line_count),
             rejects=rejects,
+            notes=notes,
             decimal=self._decimal,
             dialect=dialect,
             edges=edges,
         )
+
+    def _is_comment(self, text: bytes, kind: int) -> bool:
+        """In a file that starts with comments. A cell such as `#12` is none."""
+        if not (self.dialect.markers and text.startswith(b"#")):
+            return False
+        return kind == scan.WRONG_WIDTH or margins.marker_of(text) in self.dialect.markers
+
+    def _may_be_total(self, text: bytes) -> bool:
+        cells = None if self._has_had_total else scan.split_cells(text, self.dialect.separator)
+        return bool(cells and len(self.dialect.names) > 1 and margins.is_total(cells.strings()))
 
     def _repeated_header(self, text: bytes) -> tuple[str, ...] | None:
         cells = scan.split_cells(text.removeprefix(BOM), self.dialect.separator)

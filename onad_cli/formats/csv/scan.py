@@ -10,13 +10,30 @@ import numpy as np
 
 from onad_cli.core.limits import RECORD_BYTES
 from onad_cli.core.text import Text, as_bytes
+from onad_cli.formats.csv.margins import TOTALS
+from onad_cli.formats.log_words import place_in
 from onad_cli.numerics.arrays import Bytes, Ints
 from onad_cli.numerics.jit import helper, kernel
 
-RECORD, BLANK, WRONG_WIDTH, OPEN_QUOTE, MAYBE_HEADER, _UNFINISHED = range(6)
+RECORD, BLANK, WRONG_WIDTH, OPEN_QUOTE, DOUBTFUL, _UNFINISHED = range(6)
 START, END, STOP, LINE, KIND, CELLS = range(6)
 _QUOTE, _RETURN, _SPACE, _TAB = b'"\r \t'
-_NO_MARKS = np.zeros(0, np.int64)
+_ZERO, _NINE, _HASH = b"09#"
+_LONGEST_TOTAL = 16
+
+
+class Marks(NamedTuple):
+    """What rows are known by that may be no records."""
+
+    is_wanted: bool
+    header: Ints
+    totals: Ints
+    has_numerals: bool
+    """Whether a name starts with a digit."""
+    has_comments: bool
+
+
+_NO_MARKS = Marks(False, np.zeros(0, np.int64), np.zeros(0, np.int64), False, False)
 
 
 class Scan(NamedTuple):
@@ -45,18 +62,31 @@ def _is_header(data: Bytes, edges: Ints, cells: int, marks: Ints) -> bool:
         return False
     total = 0
     for cell in range(cells):
-        mark, known = _mark(data, edges[cell] + 1, edges[cell + 1]), False
-        for other in range(cells if cell < 2 else 0):
-            known |= marks[other] == mark
-        if cell < 2 and not known:
+        mark = _mark(data, edges[cell] + 1, edges[cell + 1])
+        if cell < 2 and place_in(mark, marks[:cells]) < 0:
             return False
         total += mark
     return bool(total == marks[cells])
 
 
+@helper
+def _needs_a_look(data: Bytes, edges: Ints, cells: int, marks: Marks) -> bool:
+    """Whether it may be a header, a comment or a total. Most rows start with a digit."""
+    first = data[edges[0] + 1]
+    if (_ZERO <= first <= _NINE and not marks.has_numerals) or not marks.is_wanted:
+        return False
+    cell = 0
+    while cell < cells - 1 and edges[cell + 1] - edges[cell] == 1:
+        cell += 1
+    is_short = edges[cell + 1] - edges[cell] <= _LONGEST_TOTAL
+    if is_short and place_in(_mark(data, edges[cell] + 1, edges[cell + 1]), marks.totals) >= 0:
+        return True
+    return (first == _HASH and marks.has_comments) or _is_header(data, edges, cells, marks.header)
+
+
 @kernel
 def _scan(
-    data: Bytes, separator: int, newline: int, final: bool, marks: Ints, rows: Ints, edges: Ints
+    data: Bytes, separator: int, newline: int, final: bool, marks: Marks, rows: Ints, edges: Ints
 ) -> tuple[int, int, int]:
     size, width = len(data), edges.shape[1] - 1
     start = line = row = record = 0
@@ -104,17 +134,17 @@ def _scan(
                 if byte > _SPACE and byte != separator and (byte != _QUOTE or width == 1):
                     kind = RECORD if cells == width else WRONG_WIDTH
                     break
-        if kind == RECORD and _is_header(data, edges[record], cells, marks):
-            kind = MAYBE_HEADER
+        if kind == RECORD and _needs_a_look(data, edges[record], cells, marks):
+            kind = DOUBTFUL
         rows[row, START], rows[row, END], rows[row, STOP] = start, end, min(position + 1, size)
         rows[row, LINE], rows[row, KIND], rows[row, CELLS] = line, kind, cells
         start, line, row = min(position + 1, size), line + breaks + 1, row + 1
-        record += (kind == RECORD) | (kind == MAYBE_HEADER)
+        record += (kind == RECORD) | (kind == DOUBTFUL)
     return row, start, line
 
 
 def scan(
-    data: bytes, separator: int, newline: int, width: int, final: bool, marks: Ints = _NO_MARKS
+    data: bytes, separator: int, newline: int, width: int, final: bool, marks: Marks = _NO_MARKS
 ) -> Scan:
     """Scan whole lines. Unless `final`, it stops before a quoted cell that is still open."""
     view = as_bytes(data)
@@ -132,15 +162,18 @@ def cell_spans(edges: Ints, columns: Ints, start: Ints, end: Ints) -> None:
             start[row, at], end[row, at] = edges[row, columns[at]] + 1, edges[row, columns[at] + 1]
 
 
-def header_marks(names: list[bytes]) -> Ints:
-    """What `scan` knows a repeated header by; the same digest as `_mark`."""
-    marks = []
-    for name in names:
-        mark = 0
-        for byte in name[:256].lower():
-            mark = (mark * 31 + byte) & 0xFFFFFFFFFFFF if 97 <= byte <= 122 else mark
-        marks.append(mark)
-    return np.array([*marks, sum(marks)]) if any(marks) else _NO_MARKS
+def _digest(name: bytes) -> int:
+    """The same as `_mark`."""
+    mark = 0
+    for byte in name[:256].lower():
+        mark = (mark * 31 + byte) & 0xFFFFFFFFFFFF if 97 <= byte <= 122 else mark
+    return mark
+
+
+def marks_of(names: list[bytes], has_comments: bool) -> Marks:
+    marks, totals = list(map(_digest, names)), [_digest(word.encode()) for word in TOTALS]
+    header = np.array([*marks, sum(marks)]) if any(marks) else _NO_MARKS.header
+    return Marks(True, header, np.array(totals), any(n[:1].isdigit() for n in names), has_comments)
 
 
 @kernel

@@ -8,6 +8,7 @@ from onad_cli.core.errors import OnadError
 from onad_cli.core.limits import COLUMNS
 from onad_cli.core.text import Text
 from onad_cli.formats import prose
+from onad_cli.formats.csv import margins
 from onad_cli.formats.csv.reader import CsvDialect, header_names
 from onad_cli.formats.csv.scan import split_cells
 from onad_cli.formats.dialect import ReadingOptions
@@ -19,7 +20,7 @@ _COMMA, _SEMICOLON = b",;"
 _MOST_TITLE_LINES = 64
 _MOST_TITLES_OF_TEXT = 3
 """Under more than these, a table must have several columns, and numbers."""
-_MOST_LINES_IN_HEADER = 8
+_MOST_LINES_IN_HEADER, _MOST_DESCRIBING_ROWS = 8, 4
 _TIME_START = re.compile(r"\[?\d{1,4}[-/.:]\w{1,3}[-/.:]\d")
 
 
@@ -58,11 +59,15 @@ class _Line:
         return max(self.splits, key=lambda s: len(self.splits[s]), default=self.separators[-1])
 
     @property
+    def is_comment(self) -> bool:
+        return bool(re.match(rb'"?#[ #]|#[A-Za-z]', self.text))
+
+    @property
     def is_title(self) -> bool:
         """A comment, or one cell that a spreadsheet padded to the table's width."""
         first, *others = self.cells(self.separator)
         is_padded = bool(others) and not any(others) and not _values([first])[0]
-        return is_padded or bool(re.match(rb'"?#[ #]', self.text))
+        return is_padded or self.is_comment
 
 
 def _values(cells: list[str], missing: bool = True) -> list[bool]:
@@ -114,8 +119,41 @@ def _settle(above: list[_Line], line: _Line, header: bool | None) -> _Found | No
     return line, bool(header), line.separator
 
 
+def _commented_header(above: list[_Line], row: _Line) -> _Found | None:
+    """The last comment that has a name for each of the row's cells."""
+    for comment in (each for each in reversed(above) if each.is_comment):
+        for text in margins.uncommented(comment.text):
+            # Aligned columns are a format of their own.
+            separators = row.separators if row.splits else b" " * (b"  " not in row.text)
+            line = _Line(comment.raw, comment.start, separators)
+            line.text = text
+            for separator, names in line.splits.items():
+                cells = _Line(row.raw, row.start, separators).cells(separator)
+                is_named = len(set(names)) == len(cells) == len(names) and not any(
+                    _values(names, False)
+                )
+                is_types = margins.describes_columns(names) and any(
+                    each.is_comment
+                    for each in above
+                    if each.start < comment.start and len(each.cells(separator)) >= len(names)
+                )
+                if (
+                    is_named
+                    and not is_types
+                    and any(_values(cells, False))
+                    and (row.splits or text != comment.text.lstrip(b"# "))
+                ):
+                    return line, True, separator
+    return None
+
+
 def _names_values(line: _Line) -> list[bool]:
     return _values(line.cells(line.separator), False)
+
+
+def _may_describe(line: _Line, separator: int) -> bool:
+    cells = line.cells(separator)
+    return line.is_comment or (not any(_values(cells, False)) and margins.describes_columns(cells))
 
 
 def _first_line(lines: list[_Line], header: bool | None) -> _Found:
@@ -136,6 +174,9 @@ class CsvSniffer(Sniffer):
         super().__init__(source, options, start, newline)
         self._separators = options.separator.encode() or self.usual_separators
         self._above: list[_Line] = []
+        self._header: _Found | None = None
+        self._described: list[_Line] = []
+        """Those below the header that seem to describe its columns."""
         self._open: _Line | None = None
         """The first line so far, while it ends inside a quoted cell."""
 
@@ -159,14 +200,43 @@ class CsvSniffer(Sniffer):
             len(cells) > COLUMNS for cells in line.splits.values()
         ):
             raise OnadError(f"{self.source} has more columns than the limit of {COLUMNS:,}")
-        if (found := _settle(self._above, line, self.options.header)) and self._is_table(
-            *found, line
-        ):
-            return self._dialect(*found)
+        if self._header:
+            return self._below_header(line)
+        found = self._find(line)
+        if found and found[1] and _may_describe(line, found[2]):
+            self._header = found
+            return self._below_header(line)
+        if found:
+            return self._dialect(*found, row=line)
         self._above.append(line)
         if len(self._above) > _MOST_TITLE_LINES:
             return self._dialect(*_first_line(self._above, self.options.header))
         return None
+
+    def _find(self, line: _Line) -> _Found | None:
+        if line.is_comment and all(each.is_title for each in self._above):
+            return None
+        found = _settle(self._above, line, self.options.header)
+        if not (found and found[1]) and self.options.header is not False and not line.is_comment:
+            is_first_row = not self._above or self._above[-1].is_title
+            if is_first_row and (commented := _commented_header(self._above, line)):
+                return commented
+        return found if found and self._is_table(*found, line) else None
+
+    def _below_header(self, line: _Line) -> CsvDialect | None:
+        """Rows of units or types are known by the numbers that follow them."""
+        assert self._header
+        separator = self._header[2]
+        if _may_describe(line, separator) and len(self._described) < _MOST_DESCRIBING_ROWS:
+            self._described.append(line)
+            return None
+        if not any(_values(line.cells(separator), False)):
+            self._described = []
+        return self._dialect(*self._header, row=line)
+
+    def guess(self) -> CsvDialect | None:
+        self._described = []
+        return self._dialect(*self._header) if self._header else None
 
     def _is_table(self, first: _Line, is_header: bool, separator: int, row: _Line) -> bool:
         """Two lines of prose may happen to have as many commas."""
@@ -192,19 +262,32 @@ class CsvSniffer(Sniffer):
             return None
         return self._dialect(*_last_resort(self._above, self.options.header))
 
-    def _dialect(self, line: _Line, is_header: bool, separator: int) -> CsvDialect:
+    def _dialect(
+        self, line: _Line, is_header: bool, separator: int, row: _Line | None = None
+    ) -> CsvDialect:
         if is_header and not is_utf8(line.text):
             problem = "is not UTF-8: name its encoding, as in --encoding cp1252"
             raise OnadError(f"{self.source} {problem}")
         cells = line.cells(separator)
         numbers = tuple(str(number) for number in range(1, len(cells) + 1))
+        others = [
+            *(each for each in self._above if each.start < line.start or each.is_comment),
+            *self._described,
+        ]
+        last = max([line, *self._described], key=lambda each: each.start)
+        rows = (each.text[:80] for each in self._described if not each.is_comment)
+        skipped = next(rows, b"").decode(errors="replace")
+        first_cell = row.cells(separator)[:1] if row and row.splits.get(separator) else []
         return CsvDialect(
-            start=line.start + len(line.raw) * is_header,
+            start=last.start + len(last.raw) * is_header,
+            note=skipped and f"taken for units or types, and skipped: {skipped}",
+            markers=frozenset(margins.marker_of(each.text) for each in others if each.is_comment),
+            starts_with_value=any(_values(first_cell, False)),
             newline=self.newline,
             names=header_names(cells) if is_header else numbers,
             separator=separator,
             header=line.text if is_header else None,
-            titles=frozenset(each.text for each in self._above if each.start < line.start),
+            titles=frozenset(each.text for each in others),
             line_end=b"\r\n" if line.raw.endswith(b"\r\n") else self.newline,
         )
 

@@ -3,6 +3,9 @@
 from dataclasses import replace
 from typing import Any, ClassVar
 
+import numpy as np
+import orjson
+
 from onad_cli.core.errors import UsageError, listing
 from onad_cli.core.names import folded
 from onad_cli.core.results import BAND_PARTS, Reason, Results
@@ -12,12 +15,13 @@ from onad_cli.formats.csv.reader import CsvRecords, header_names
 from onad_cli.formats.csv.scan import split_cells
 from onad_cli.formats.line_writer import LineWriter
 from onad_cli.formats.records import Records
-from onad_cli.formats.rows import csv_cell, csv_rows
+from onad_cli.formats.rows import csv_cell, csv_rows, join_cells, json_cells
 from onad_cli.formats.sniffing import newline_of
 from onad_cli.formats.writer import Chunk, Style, why_text
 from onad_cli.numerics.arrays import Ints
 
 _BOOLEANS = ("false", "true")
+_EXTRA = "extra"
 
 
 class CsvWriter(LineWriter):
@@ -33,6 +37,10 @@ class CsvWriter(LineWriter):
         self.layout = Layout(mark, mark, b"", line_end, False)
         self._columns = first.fields
         self._dropped: set[str] = set()
+        self._has_extra = not (first.has_fixed_fields or style.all_fields)
+        """Whether a last column keeps, as JSON, the fields that the header lacks."""
+        if style.all_fields and not (first.has_fixed_fields or style.earlier):
+            self._columns = tuple(dict.fromkeys([*first.fields, *style.all_fields()]))
         if dialect and first.is_positional and dialect.header is None:
             return
         if style.earlier:
@@ -45,7 +53,12 @@ class CsvWriter(LineWriter):
             names = [dialect.header]
         ours = [
             csv_cell(name, self.separator).encode()
-            for name in (*style.names, *style.band_names, *style.template_names)
+            for name in (
+                *style.names,
+                *style.band_names,
+                *style.template_names,
+                *[style.prefix + _EXTRA] * self._has_extra,
+            )
         ]
         self.header = mark.join(names + ours) + line_end
 
@@ -64,6 +77,33 @@ class CsvWriter(LineWriter):
         rows = len(columns[0])
         return csv_rows([Text.empty(rows), *columns], rows, self.separator, guard=True)
 
+    def last_columns(self, records: Records, rows: Ints) -> list[Text]:
+        if not self._has_extra:
+            return []
+        others, known = Text.empty(len(rows)), set(self._columns)
+        if names := [name for name in records.fields if name not in known]:
+            bare, nothing = np.zeros(len(rows), np.bool_), Text.empty(len(rows))
+            cells = []
+            for name in names:
+                text = records.verbatim(name).take(rows)
+                own = join_cells(
+                    [(b",%b:" % orjson.dumps(name), *json_cells(text, bare, True))], len(rows)
+                )
+                cells.append(
+                    (
+                        b"",
+                        replace(own, end=np.where(text.end > text.start, own.end, own.start)),
+                        bare,
+                    )
+                )
+            members = join_cells(cells, len(rows))
+            inside = replace(members, start=np.minimum(members.start + 1, members.end))
+            whole = join_cells([(b"{", inside, bare), (b"}", nothing, bare)], len(rows))
+            others = replace(
+                whole, end=np.where(members.end > members.start, whole.end, whole.start)
+            )
+        return [csv_rows([Text.empty(len(rows)), others], len(rows), self.separator, guard=False)]
+
     def _columns_of(self, header: bytes) -> tuple[str, ...]:
         cells = split_cells(header, ord(self.separator))
         names, ours = header_names(cells.strings()) if cells else (), self.style.names
@@ -73,6 +113,8 @@ class CsvWriter(LineWriter):
             self.style = replace(self.style, band_fields=fields or self.style.band_fields)
             ours += self.style.band_names
         ours += self.style.template_names
+        self._has_extra = names[-1:] == (self.style.prefix + _EXTRA,)
+        ours += [self.style.prefix + _EXTRA] * self._has_extra
         if list(names[-len(ours) :]) != ours:
             raise UsageError("the output file has another header than this run's: use a new file")
         return names[: -len(ours)]
@@ -95,7 +137,7 @@ class CsvWriter(LineWriter):
         by_folded = dict(zip(_folded(records.fields), records.fields, strict=True))
         present = set(records.fields)
         names = [n if n in present or not is_csv else by_folded.get(folded(n), n) for n in columns]
-        if extra := sorted(present - set(names) - self._dropped):
+        if not self._has_extra and (extra := sorted(present - set(names) - self._dropped)):
             problem = f"{records.source} has fields that the CSV header lacks: {listing(extra)}"
             if is_csv:
                 raise UsageError(

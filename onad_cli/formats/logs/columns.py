@@ -138,7 +138,7 @@ def _names_for(header: tuple[str, ...], count: int) -> list[str]:
     """iostat's `avg-cpu:` stands over no column."""
     if not header:
         return [str(number) for number in range(1, count + 1)]
-    if len(header) == count + 1 and header[0].endswith(":"):
+    if len(header) == count + 1 and header[0].endswith((":", "#")):
         return list(header[1:])
     names = [name.removesuffix(":") for name in header]
     return names if len(header) == count else []

@@ -97,7 +97,7 @@ class ColumnsSniffer(_LogSniffer):
     """How many the line above has, if it may be a header. None at the start."""
 
     def is_proved(self, line: bytes) -> bool:
-        words = _TIME_WORD.sub(b"time", line).split()
+        words = _TIME_WORD.sub(b"time", line.lstrip(b"#")).split()
         if not words or re.match(rb"Linux \d\S* \(\S+\)\s", line):
             return bool(words)
         numbers, above = sum(bool(_NUMBER.fullmatch(word)) for word in words), self._names

@@ -24,6 +24,8 @@ _CLOCK = {
     "run_start": 0.0,
     "width": 0.0,  # the buckets that were opened during the last interval, and during this one
     "opened": 0.0,
+    "volume": 0.0,  # the same for records
+    "taken": 0.0,
     "before_leap": math.inf,  # the time before the last long leap, and the records back there since
     "returned": 0.0,
     "newest": -math.inf,  # the last record's time
@@ -34,6 +36,12 @@ CLOCK = np.dtype([(name, float) for name in _CLOCK])
 _LONGEST_CONFIRMATION, _RECORDS_TO_RETURN = 1000.0, 10.0
 # Servers log a request when it ends, and most give up on one within five minutes.
 _MOST_DISORDER = 300.0
+# A stream keeps up if its records come within this long, as shippers and cron jobs pass them on.
+_LONGEST_LAG = 300.0
+# Local times that are taken for UTC can lie so far ahead.
+_FURTHEST_ZONE = 14.5 * 3600
+# Last records that have leapt by more intervals than this are taken to have a wrong time.
+_LONGEST_LAST_LEAP = 60
 _LAST_TIME = 253e9
 
 
@@ -55,12 +63,35 @@ def lateness_of(clock: Any, timing: Timing) -> float:
 _lateness = helper(lateness_of)
 
 
+def end_of(clock: Any, timing: Timing) -> float:
+    """The time that a stream has reached, when no more records can confirm its last leap."""
+    leap, run = float(clock["newest"]) - float(clock["time"]), clock["run"]
+    is_likely = run > clock["volume"] // 2 or (run > 1 and clock["width"] <= 1)
+    most = _LONGEST_LAST_LEAP * timing.every if is_likely else timing.every + timing.lateness
+    is_taken = leap <= most or clock["time"] == -math.inf
+    return float(max(clock["time"], clock["newest"]) if is_taken else clock["time"])
+
+
+def lag_of(clock: Any, timing: Timing, heard_at: float) -> float:
+    """How far the stream is behind the wall clock; NaN if it does not keep up with it."""
+    lag, slack = heard_at - clock["newest"], timing.every + lateness_of(clock, timing)
+    if clock["run"] and lag >= -_FURTHEST_ZONE:
+        # A time that nothing has confirmed may be wrong, so it hurries no bucket.
+        lag = np.fmax(max(lag, 0.0), clock["lag"] if lag < clock["lag"] - slack else np.nan)
+    for each in (lag, heard_at - clock["time"]):
+        if -_FURTHEST_ZONE <= each <= _LONGEST_LAG + slack:
+            return float(each)
+    return math.nan
+
+
 @helper
 def _move(c: Any, timing: Timing, time: float) -> None:
     before, step = c.time, _lateness(c, timing) / 2
     if time > c.time + step:
         c.run_start, c.run = min(c.run_start, time) if c.run else time, c.run + 1
-        if c.run < min(max(c.width // 2 + 1, 2.0), _LONGEST_CONFIRMATION):
+        is_long = c.run_start - c.time > timing.every + timing.lateness
+        witnesses = c.volume if is_long else c.width
+        if c.run < min(max(witnesses // 2 + 1, 2.0), _LONGEST_CONFIRMATION):
             return
         if c.run_start - c.time > DAY + timing.every:
             c.before_leap = c.time if c.time > -math.inf else math.inf
@@ -69,7 +100,7 @@ def _move(c: Any, timing: Timing, time: float) -> None:
     c.time = c.time if c.run else max(c.time, time)
     if c.time > before:
         if math.floor(c.time / timing.every) > before / timing.every:
-            c.width, c.opened = c.opened, 0.0
+            c.width, c.volume, c.opened, c.taken = c.opened, c.taken, 0.0, 0.0
         c.first_open = max(c.first_open, np.floor((c.time - _lateness(c, timing)) / timing.every))
 
 
@@ -123,6 +154,7 @@ def place_rows(
             continue
         c.returned, c.newest = 0.0, time
         _move(c, timing, time)
+        c.taken += 1
         place = _find(cells, table, interval, keys[row])
         if not table[place] and used < OPEN_BUCKETS:
             cells[used].interval, cells[used].key, cells[used].count = interval, keys[row], 0

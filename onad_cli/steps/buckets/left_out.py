@@ -22,7 +22,7 @@ class LeftOut:
     def __init__(self, notify: Notify) -> None:
         self._notify = notify
         self.late = self._in_a_row = self._falls = 0
-        self._last, self._is_explained = np.nan, False
+        self._last, self._cause = np.nan, ""
 
     def rejects(self, records: Records, placed: Ints, times: Floats) -> list[Reject]:
         if not len(rows := np.flatnonzero(placed < 0)):
@@ -30,7 +30,7 @@ class LeftOut:
             return []
         late = np.flatnonzero(placed == LATE)
         self.late += len(late)
-        for row in late[: 100 * _MANY * (not self._is_explained)].tolist():
+        for row in late[: 100 * _MANY * (not self._cause)].tolist():
             is_first = row > 0 and placed[row - 1] != LATE
             self._falls = (
                 0
@@ -38,7 +38,7 @@ class LeftOut:
                 else self._falls + (times[row] < self._last) - (times[row] > self._last)
             )
             self._in_a_row, self._last = 1 if is_first else self._in_a_row + 1, times[row]
-            if self._in_a_row >= _MANY and self._falls and not self._is_explained:
+            if self._in_a_row >= _MANY and self._falls and not self._cause:
                 self._explain(records.where(row))
         texts = (records.spans.whole() if records.spans else records.as_json()).take(rows)
         return [
@@ -49,17 +49,14 @@ class LeftOut:
         ]
 
     def _explain(self, where: str) -> None:
-        self._is_explained = True
-        cause = (
-            "run newest first: reverse them"
-            if self._falls > 0
-            else "start again, as if sorted by key: sort them by time"
-        )
-        self._notify(
-            f"{where}: the records {cause}, or raise --lateness to the time that they span"
-        )
+        cause = "run newest first: reverse them"
+        if self._falls < 0:
+            cause = "start again, as if sorted by key: sort them by time"
+        self._cause = f"the records {cause}, or raise --lateness to the time that they span"
+        self._notify(f"{where}: {self._cause}")
 
     def finish(self, lateness: float) -> None:
         if late := self.late:
             self.late, records = 0, f"{late:,} late record{'s' * (late > 1)}"
-            self._notify(f"{records} fell in no bucket: --lateness was {duration(lateness)}")
+            cause = self._cause or f"--lateness was {duration(lateness)}"
+            self._notify(f"{records} fell in no bucket: {cause}")

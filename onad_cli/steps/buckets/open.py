@@ -1,6 +1,7 @@
 """The buckets that are still open, and the keys that are expected."""
 
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from onad_cli.steps.buckets.clock import CELL, Timing, index_cells, new_clock, p
 from onad_cli.steps.buckets.intervals import Intervals
 from onad_cli.steps.buckets.kinds import Counts, KindCounts
 from onad_cli.steps.buckets.records import BucketRecords
-from onad_cli.steps.buckets.roll import KNOWN, MOST_PATIENCE, ROW, Call, call_roll
+from onad_cli.steps.buckets.roll import KNOWN, ROW, Call, call_roll
 from onad_cli.steps.buckets.samples import SampleReader, Samples
 from onad_cli.steps.buckets.summaries import (
     COUNTED,
@@ -113,14 +114,16 @@ class OpenBuckets:
         """All before interval `stop`. Unless they are `is_whole`, no key is missed in them."""
         if is_whole and (stray := self._stray_start()) < stop:
             yield from self.close(stray + 1, is_whole=False)
-            self.expect_nobody()
+            self.first_interval = self.next_interval = NEVER
         cells = self.cells
         goes = np.flatnonzero(cells["interval"] < stop)
+        if self.first_interval == NEVER:
+            if not len(goes):
+                return
+            self.first_interval = self.next_interval = int(cells["interval"].min())
         closed, values, by_cell = self._take(
             goes[np.lexsort((cells["key"][goes], cells["interval"][goes]))]
         )
-        if self.first_interval == NEVER and len(closed):
-            self.first_interval = int(closed["interval"][0])
         patience = _LEAST_PATIENCE_OF_PEERS if self.config.buckets.peers else _LEAST_PATIENCE
         at, call = np.array([self.next_interval, 0]), Call(stop, is_whole, patience)
         while at[0] < stop:
@@ -143,13 +146,14 @@ class OpenBuckets:
         """The interval of a first record that lies long before all others, as a wrong time does."""
         if self.first_interval == NEVER and self._used > 1:
             first, second = self.cells[np.argsort(self.cells["interval"])[:2]]
-            if first["count"] == 1 and second["interval"] - first["interval"] > MOST_PATIENCE:
+            if first["count"] == 1 and second["interval"] - first["interval"] > _LEAST_PATIENCE:
                 return int(first["interval"])
         return -NEVER
 
-    def expect_nobody(self) -> None:
-        self.kinds.forget(self.known["key"].tolist())
-        self.known, self.first_interval = self.known[:0], NEVER
+    def expect_as(self, other: "OpenBuckets") -> None:
+        """The keys and the templates that `other` knows."""
+        self.known, self.names = other.known.copy(), other.needed_names()
+        self.kinds.known, self.kinds.last_new = deepcopy((other.kinds.known, other.kinds.last_new))
 
     def _measures(self, counts: Ints, goes: Ints, stays: Ints, place: Ints) -> dict[str, Floats]:
         """Each has one more entry, for a bucket with no records."""

@@ -5,6 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from onad_cli.core.names import is_glob
+from onad_cli.core.templates import KIND
 from onad_cli.core.text import Text, as_bytes, number_text
 from onad_cli.formats.json_text import escaped
 from onad_cli.formats.records import Cells, Records
@@ -17,7 +19,6 @@ TIME = "time"
 
 @dataclass(kw_only=True)
 class BucketRecords(Records):
-    has_fixed_fields = False
     origin: Format
     starts: Floats
     keys: dict[str, Text]
@@ -33,6 +34,10 @@ class BucketRecords(Records):
     @property
     def format(self) -> Format:  # type: ignore[override]
         return self.origin
+
+    @property
+    def has_fixed_fields(self) -> bool:  # type: ignore[override]
+        return KIND not in self.derived and not any(map(is_glob, self.derived))
 
     @property
     def fields(self) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ KNOWN = np.dtype(
 """Its full and empty intervals; the empty ones in a row, now and at most; its usual count."""
 ROW = np.dtype(
     [
-        *((n, np.int64) for n in ("interval", "key", "cell", "silent", "retires")),
+        *((n, np.int64) for n in ("interval", "key", "cell", "count", "silent", "retires")),
         ("surprise", float),
         ("usual", float),
     ]
@@ -36,7 +36,7 @@ class Call(NamedTuple):
 
 @helper
 def _answer(known: Any, count: int, least_patience: int, row: Any) -> None:
-    row.key, row.usual, row.surprise = known.key, known.usual, 0.0
+    row.key, row.count, row.usual, row.surprise = known.key, count, known.usual, 0.0
     if count:
         known.longest, known.empty = max(known.longest, known.silent), known.empty + known.silent
         known.full, known.silent = known.full + 1, 0

@@ -8,11 +8,13 @@ from onad_cli.config.measures import GRAVE_LEVELS, Measure
 from onad_cli.config.settings import Config
 from onad_cli.core.names import fits
 from onad_cli.core.text import Text, key_hashes
-from onad_cli.fields.roles import key_parts, labels_of, times_of
+from onad_cli.fields.notation import read_numbers
+from onad_cli.fields.roles import key_parts, labels_of
 from onad_cli.fields.spelling import in_any_case
-from onad_cli.fields.values import NUMBER_PROBLEMS, Problem, problems_in
+from onad_cli.fields.values import NUMBER_PROBLEMS, Problem, problems_in, read_times, time_problems
 from onad_cli.formats.numbers import MISSING
 from onad_cli.formats.records import Records
+from onad_cli.formats.times import REPEATED
 from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.steps.templates.levels import are_error_levels
 
@@ -26,6 +28,7 @@ class Samples(NamedTuple):
     hashes: list[Ints]
     """For each of the `distinct` fields; 0 where it is missing."""
     problems: list[Problem]
+    repeated: Ints
 
 
 class SampleReader:
@@ -39,9 +42,11 @@ class SampleReader:
 
     def read(self, records: Records) -> Samples:
         settings, spelt = self._settings, in_any_case(records, self._fields)
-        times, problems = times_of(records, settings)
+        timed = in_any_case(records, [time := settings.time or ""])
+        times, time_status = read_times(timed, time, settings)
+        problems = time_problems(timed, time, time_status)
         parts = key_parts(records, settings.group_by)
-        values, status = spelt.numbers(self.numbers)
+        values, status = read_numbers(spelt, self.numbers, settings)
         for at in (
             np.flatnonzero((status > MISSING).any(axis=0))
             if status.max(initial=0) > MISSING
@@ -61,6 +66,7 @@ class SampleReader:
             np.column_stack([values, *more]) if more else values,
             hashes,
             problems,
+            np.flatnonzero(time_status == REPEATED),
         )
 
 

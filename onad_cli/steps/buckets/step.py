@@ -9,16 +9,13 @@ from onad_cli.config.settings import Config
 from onad_cli.core.templates import KIND
 from onad_cli.formats.records import Records
 from onad_cli.numerics.arrays import Ints
-from onad_cli.steps.buckets.clock import Timing, lateness_of, new_clock
+from onad_cli.numerics.zones import settle_repeated_hour
+from onad_cli.steps.buckets.clock import Timing, end_of, lag_of, lateness_of, new_clock
 from onad_cli.steps.buckets.open import NEVER, OpenBuckets
 from onad_cli.steps.buckets.samples import Samples
 
 # An access log's lines are out of order by as long as a request takes.
 _LATENESS_SECONDS, _LATENESS_INTERVALS = 60.0, 10
-# A stream keeps up if its records come within this long, as shippers and cron jobs pass them on.
-_LONGEST_LAG_SECONDS = 300.0
-# A last record that has leapt ahead by more intervals than this is taken to have a wrong time.
-_LONGEST_LAST_LEAP = 60
 # Closing costs as much as there are open buckets, so it waits until this share of them is due.
 _SHARE_DUE = 0.25
 
@@ -37,6 +34,8 @@ class Buckets:
         return lateness_of(self.held.clock[0], self._timing)
 
     def feed(self, records: Records, samples: Samples) -> Iterator[Records]:
+        newest, zone = self.held.clock["newest"][0], self.held.config.input.timezone
+        settle_repeated_hour(samples.times, samples.repeated, zone, lambda: newest)
         kinds = (records.derived.get(KIND) or records.text(KIND)) if self._counts_kinds else None
         self.placed = self.held.add(samples, kinds, 0, self._timing)
         while len(self.placed) < len(records):
@@ -53,16 +52,10 @@ class Buckets:
 
     def tick(self, now: float, heard_at: float) -> Iterator[Records]:
         """The last record came at `heard_at`. If it was new then, time has moved on since."""
-        clock, (now, heard_at) = (
-            self.held.clock[0],
-            self.held.intervals.on_scale(np.array([now, heard_at])),
-        )
-        if clock["lag_at"] != clock["newest"] and math.isfinite(lag := heard_at - clock["newest"]):
-            keeps_up = abs(lag) <= _LONGEST_LAG_SECONDS + self._timing.every + self.lateness
-            clock["lag_at"] = clock["newest"]
-            # One wrong time says nothing about the stream.
-            lag, is_near = (lag, True) if keeps_up else (heard_at - clock["time"], False)
-            clock["lag"] = lag if is_near or abs(lag) <= _LONGEST_LAG_SECONDS else math.nan
+        clock = self.held.clock[0]
+        now, heard_at = self.held.intervals.on_scale(np.array([now, heard_at]))
+        if clock["lag_at"] != clock["newest"] and math.isfinite(heard_at - clock["newest"]):
+            clock["lag"], clock["lag_at"] = lag_of(clock, self._timing, heard_at), clock["newest"]
         if math.isfinite(time := now - clock["lag"] - self.lateness):
             clock["first_open"] = max(clock["first_open"], time // self._timing.every)
         return self.close_due()
@@ -76,13 +69,9 @@ class Buckets:
 
     def flush(self) -> Iterator[Records]:
         """Close them all. The stream may then start again, at any time."""
-        held, every = self.held, self._timing.every
-        time, newest = held.clock[["time", "newest"]][0].tolist()
-        if newest - time <= _LONGEST_LAST_LEAP * every or time == -math.inf:
-            time = max(time, newest)
         yield from self.close_due()
-        if math.isfinite(time):
-            yield from held.close(int(time // every))
-        yield from held.close(-NEVER, is_whole=False)
-        held.clock, held.next_interval = new_clock(), NEVER
-        held.expect_nobody()
+        if math.isfinite(time := end_of(self.held.clock[0], self._timing)):
+            yield from self.held.close(int(time // self._timing.every))
+        yield from self.held.close(-NEVER, is_whole=False)
+        self.held.clock = new_clock()
+        self.held.first_interval = self.held.next_interval = NEVER

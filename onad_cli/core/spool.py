@@ -1,5 +1,6 @@
 """Keeping a data set on disk between passes."""
 
+import contextlib
 import os
 import pickle
 import tempfile
@@ -7,20 +8,20 @@ from collections.abc import Iterator
 from typing import Any
 
 from onad_cli.core.errors import OnadError
-from onad_cli.files.atomic import write_all
 
 
 class Spool:
     """A list on disk, in a file that has no name and is gone when the process is."""
 
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile(buffering=0)
+        self._file = tempfile.TemporaryFile()
         self._sizes: list[int] = []
 
     def append(self, item: Any) -> None:
         data = pickle.dumps(item, protocol=4)
         try:
-            write_all(self._file.fileno(), data)
+            self._file.write(data)
+            self._file.flush()
         except OSError as error:
             problem = f"cannot spool the input in {tempfile.gettempdir()}: {error.strerror}"
             raise OnadError(f"{problem}; set TMPDIR to a larger disk") from None
@@ -33,4 +34,5 @@ class Spool:
             offset += size
 
     def close(self) -> None:
-        self._file.close()
+        with contextlib.suppress(OSError):
+            self._file.close()
