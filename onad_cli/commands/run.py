@@ -1,6 +1,7 @@
 import math
 import os
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -50,6 +51,9 @@ class RunFlags:
     ] = None
     output_format: options.OutputFormat = None
     prefix: options.Prefix = "onad_"
+    report: Annotated[
+        str | None, option("Write an HTML page of all records too.", _OUTPUT, metavar="FILE")
+    ] = None
     fail_on_anomaly: Annotated[
         bool, option("Exit with 3 if any is found.", _CRON, "--fail-on-anomaly")
     ] = False
@@ -111,16 +115,17 @@ def run(
         raise UsageError("--new-only needs files, and a --state that is not --frozen")
     if adapt and frozen:
         raise UsageError("--adapt changes the state, so it cannot be --frozen")
-    written = [Path(name).resolve() for name in (state, settings.output, settings.metrics) if name]
+    paths = (state, settings.output, settings.metrics, settings.report)
+    written = [Path(name).resolve() for name in paths if name]
     if len(set(written)) < len(written):
-        raise UsageError("--state, --output and --metrics must be different files")
+        raise UsageError("--state, --output, --metrics and --report must be different files")
     with ExitStack() as stack:
         model, store = open_model(stack, state, request, frozen, settings.wait, adapt)
         terminal = stack.enter_context(Terminal(quiet))
         ours = None
         if store and settings.new_only:
             named = (settings.metrics, model.config.input.rejects, model.config.input.mute)
-            others = [name for name in named if name]
+            others = [name for name in (*named, settings.report) if name]
             field = "incident" if how.only == INCIDENTS else f"{settings.prefix}score"
             ours = OwnFiles(store.path, settings.output, others, field)
         logs = ours.logs_among(files or []) if ours else []
@@ -132,10 +137,17 @@ def run(
             how = replace(how, all_fields=inputs.all_fields())
         output = stack.enter_context(output_for(sink, model, how, terminal.say))
         summary = Summary(model, terminal.is_watched, terminal.say)
-        checkpoints = Checkpoints(output, every, partial(settings.write_metrics, model, store))
-        consumers = [inputs.bad, output, summary, checkpoints]
+        consumers, wanted = [inputs.bad, output, summary], how.wanted
+        actions: list[Callable[[], None]] = [partial(settings.write_metrics, model, store)]
+        if settings.report:
+            from onad_cli.report.live import LiveReport
+
+            inputs.refuse_as_output(settings.report)
+            consumers.append(page := LiveReport(model, settings.report, files))
+            actions, wanted = [*actions, page.write], replace(wanted, band=True)
+        consumers.append(checkpoints := Checkpoints(output, every, actions))
         loop = Loop(
-            model, terminal.say, consumers, frozen=frozen, wanted=how.wanted, goes_on=bool(store)
+            model, terminal.say, consumers, frozen=frozen, wanted=wanted, goes_on=bool(store)
         )
         saver = Saver(model, store, output, inputs.bad.file, terminal.say) if store else None
         checkpoints.saver = saver

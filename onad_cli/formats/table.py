@@ -20,8 +20,10 @@ def _number(value: float, digits: int) -> str:
     return f"{value:.{digits}g}" if value == value else "-"
 
 
-def _band_text(results: Results, row: int) -> str:
-    bands = [] if results.band is None else results.band[row].tolist()
+def _band_text(results: Results, row: int, style: Style) -> str:
+    if results.band is None or style.band_fields is None:
+        return ""
+    bands = results.band[row].tolist()
     ranges = [
         f"{printable(name)} {low:.10g} to {high:.10g}"
         for name, (_, low, high) in zip(results.band_fields, bands, strict=True)
@@ -92,7 +94,7 @@ class TableWriter(Writer):
             notes = (
                 why_text(reasons or []),
                 whose,
-                _band_text(results, row),
+                _band_text(results, row, self.style),
                 template and f"[{template}]",
             )
             lines.append(self._line([*cells, "  ".join(filter(None, notes))], colour))

@@ -15,10 +15,10 @@ from onad_cli.numerics.arrays import Floats, Ints
 
 FIELDS = ("score", "p", "anomaly", "alert", "why")
 Chunk = bytes | memoryview
-_PARTS = ("field", "value", "expected", "share")
+_PARTS = ("field", "value", "expected", "detail", "share")
 _REASON = re.compile(
     r"([^=]{1,999})=(.{0,999}?)(?: \(expected (.{0,99}?)\))?"
-    r"(?: -- (?:\d|a new|not seen|no records|as its)[^;=]{0,99})?(?:; (?=[^=;]+=)|$)"
+    r"(?: -- ((?:\d|a new|not seen|no records|as its)[^;=]{0,99}))?(?:; (?=[^=;]+=)|$)"
 )
 
 
@@ -62,14 +62,19 @@ class Style:
         return results.band_of(self.band_fields or (), rows).reshape(len(rows), -1).T
 
 
-def why_text(reasons: list[Reason]) -> str:
+def why_words(reasons: list[Reason]) -> str:
     def one(reason: Reason) -> str:
         value = "missing" if reason["value"] is None else reason["value"]
         expected = "" if reason["expected"] is None else f" (expected {reason['expected']})"
         detail = f" -- {reason['detail']}" if reason.get("detail") else ""
         return f"{reason['field']}={value}{expected}{detail}"
 
-    return printable("; ".join(map(one, reasons)))
+    return "; ".join(map(one, reasons))
+
+
+def why_text(reasons: list[Reason]) -> str:
+    """Safe on a terminal."""
+    return printable(why_words(reasons))
 
 
 def coloured(line: str, colour: str | None, is_terminal: bool) -> str:

@@ -1,232 +1,189 @@
-"""Scored records, boiled down to what a picture can show. They wait on disk between two passes."""
+"""What a report knows of scored records. They wait on disk until it is drawn."""
 
-import heapq
 from collections import Counter
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 
 from onad_cli.config.settings import Input
-from onad_cli.config.values import Names
-from onad_cli.core.errors import UsageError
 from onad_cli.core.keys import key_fields
-from onad_cli.core.names import matching
+from onad_cli.core.limits import WARM_UP
+from onad_cli.core.results import Results
 from onad_cli.core.spool import Spool
 from onad_cli.evaluation.metrics import Ranking
-from onad_cli.fields import field_names
-from onad_cli.fields.census import Census
 from onad_cli.fields.notation import read_numbers
-from onad_cli.fields.roles import (
-    key_parts,
-    keys_of,
-    labels_of,
-    likely_key,
-    likely_label,
-    missing_field,
-    require_label,
-    times_of,
-    with_roles,
-)
+from onad_cli.fields.roles import key_parts, keys_of, labels_of, times_of
 from onad_cli.fields.spelling import in_any_case
 from onad_cli.formats.records import Records
-from onad_cli.formats.registry import INFLUX, PROMETHEUS, Format
-from onad_cli.formats.writer import reasons_in, why_text
-from onad_cli.numerics.arrays import Flags, Floats, Ints
+from onad_cli.numerics.arrays import Floats, Ints
 from onad_cli.numerics.counting import count_up
+from onad_cli.report.findings import Finding, Findings
+from onad_cli.report.kinds import Kinds
+from onad_cli.report.rows import FACTS, PARTS, Choice, Rows, chosen, joined, position
 
-MOST_INCIDENTS = 500
-_MOST_KEYS = 100_000
+_MOST_KEYS, _MOST_LATE = 100_000, 64
+_ROWS_A_BLOCK, _PARTS_A_BLOCK = 2000, 200
 
 
 @dataclass
 class Key:
     name: str
-    records: int = 0
     anomalies: int = 0
-    alerts: int = 0
-    open: "Incident | None" = None
-
-
-@dataclass(order=True)
-class Incident:
-    strength: tuple[float, float]
-    """Of its strongest anomaly: minus p, then the score."""
-    key: int = field(compare=False)
-    x: float = field(compare=False)
-    why: str = field(compare=False)
-    anomalies: int = field(default=1, compare=False)
-
-
-class Trace(NamedTuple):
-    """One key in buckets of records. Each keeps its extremes, so no spike is lost."""
-
-    x: Floats
-    low: Floats
-    high: Floats
-    """By bucket and series; the score is the first series."""
-    mark_x: Floats
-    mark: Floats
-    """The strongest anomaly of each bucket that has one."""
-    mark_field: Ints
-    """The series that it blames, or -1."""
-
-
-class _Block(NamedTuple):
-    key: Ints
-    x: Floats
-    series: Floats
-    anomaly: Flags
-    blamed: Ints
-
-
-def _are_samples(format: Format, fields: list[str]) -> bool:
-    own = format.features or ("fields",)
-    return all(matching(name, fields) for name in ("name", "line", "time", *own))
+    incidents: int = 0
 
 
 class ReportData:
-    def __init__(self, settings: Input, prefix: str, census: Census) -> None:
-        self._settings, self._prefix = settings, prefix
-        self._spool = Spool()
-        self._key_numbers: dict[int, int] = {}
+    """The features of `settings` are the numbers to draw."""
+
+    def __init__(self, settings: Input) -> None:
+        self.settings, self.findings, self.kinds = settings, Findings(), Kinds()
         self.keys: list[Key] = []
-        self.features: list[str] = []
-        self.blame: Counter[int] = Counter()
-        self.records = 0
-        self._incidents: list[Incident] = []
-        self._anomalous = [np.zeros(0)]
-        self._normal = Spool()
+        self.ages = np.zeros(_MOST_KEYS + 1, np.int64)
+        self.records = self.scored = self.timeless = self.kept = 0
+        self.names = dict.fromkeys(settings.features)
+        self.notes: list[str] = []
+        self._key_numbers: dict[int, int] = {}
+        self._blame: Counter[str] = Counter()
+        self._spool, self._recent = Spool(), list[Rows]()
+        self._last_time = np.nan
+        self._anomalous, self._normal = [np.zeros(0)], Spool()
         """The scores of labelled records, the normal ones in sorted runs."""
-        self._choose_fields(census)
+        self._flagged = np.zeros(2, np.int64)
+        """How many normal ones, and how many of the others."""
 
-    def _choose_fields(self, census: Census) -> None:
-        if self._prefix + "score" not in census.fields:
-            raise UsageError(f"the records have no {self._prefix}score: pipe `onad run` into this")
-        census.fields = {n: t for n, t in census.fields.items() if not n.startswith(self._prefix)}
-        scored_samples = (f for f in (INFLUX, PROMETHEUS) if _are_samples(f, list(census.fields)))
-        census.format = next(scored_samples, census.format)
-        settings, names = with_roles(self._settings, census), list(census.fields)
-        require_label(settings.label, census)
-        group_by = settings.group_by or Names(filter(None, [likely_key(census)]))
-        label = settings.label or likely_label(census)
-        self._settings = replace(settings, group_by=group_by, label=label)
-        self.time, self.group_by, self.label = settings.time, group_by, label
-        for pattern in settings.features:
-            if not matching(pattern, names):
-                raise missing_field(pattern, "feature", names)
-            self.features += matching(pattern, names)
-        left_out = {self.time, self.label, *(n for p in self.group_by for n in matching(p, names))}
-        left_out |= {name for pattern in settings.ignore for name in matching(pattern, names)}
-        self.features = self.features or [
-            name
-            for name in names
-            if census.fields[name].content == "number"
-            and not (name in left_out or field_names.is_bookkeeping(name))
-        ]
-
-    def add(self, records: Records) -> None:
-        ours = records.numbers([self._prefix + n for n in ("score", "p", "anomaly", "alert")])[0]
-        x: Floats = self.records + np.arange(1.0, len(records) + 1)
-        x = times_of(records, self._settings)[0] if self.time else x
-        values = read_numbers(in_any_case(records, self.features), self.features, self._settings)[0]
-        series = np.column_stack([ours[:, 0], values])
-        block = _Block(self._keys(records), x, series, ours[:, 2] == 1, np.full(len(x), -1))
-        self.records += len(records)
-        rows = np.flatnonzero(block.anomaly)
-        series_of = {name: at for at, name in enumerate(self.features, 1)}
-        found = reasons_in(records, rows, self._prefix + "why")
-        reasons = [(each[0]["field"] if each else "", why_text(each)) for each in found]
-        for row, (blamed, why) in zip(rows.tolist(), reasons, strict=True):
-            block.blamed[row] = series_of.get(blamed, -1)
-            self.blame[int(block.blamed[row])] += 1
-            score, p, _, alert = np.nan_to_num(ours[row]).tolist()
-            self._note(Incident((-p, score), int(block.key[row]), float(x[row]), why), bool(alert))
-        if self.label:
-            labels, is_scored = labels_of(records, self._settings)[0], ~np.isnan(ours[:, 0])
-            self._anomalous.append(ours[is_scored & (labels == 1), 0])
-            self._normal.append(np.sort(ours[is_scored & (labels == 0), 0]))
-        self._spool.append(block)
+    def add(self, records: Records, results: Results) -> None:
+        facts, is_scored = np.zeros(len(records), FACTS), ~np.isnan(results.score)
+        facts["key"] = keys = self._keys(records)
+        facts["age"] = count_up(self.ages, keys, np.ones(len(keys), np.bool_))
+        facts["number"], facts["time"] = (
+            self.records + 1 + np.arange(len(keys)),
+            self._times(records),
+        )
+        facts["score"], facts["anomaly"] = results.score, results.anomaly
+        self.records, self.scored = self.records + len(keys), self.scored + int(is_scored.sum())
+        if self.settings.label:
+            labels = labels_of(records, self.settings)[0]
+            facts["is_labelled"], facts["is_normal"] = labels == 1, labels == 0
+            self._anomalous.append(results.score[is_scored & (labels == 1)])
+            self._normal.append(np.sort(results.score[is_scored & (labels == 0)]))
+            self._flagged += [(results.anomaly & (labels == each)).sum() for each in (0, 1)]
+        for row, why in results.why.items():
+            self.keys[keys[row]].anomalies += 1
+            self._blame.update(each["field"] for each in why[:1])
+        for row in self.findings.add(records, results, facts):
+            self.keys[keys[row]].incidents += 1
+        self.kinds.add(records, results)
+        self._keep(Rows(facts, *self._cells(records, results)))
 
     def _keys(self, records: Records) -> Ints:
-        found = np.unique(keys_of(records, self.group_by), True, True, True)
-        texts, numbers = key_parts(records, self.group_by), []
-        for key, first, count in zip(*(found[at].tolist() for at in (0, 1, 3)), strict=True):
+        group_by = self.settings.group_by
+        hashes, firsts, codes = np.unique(keys_of(records, group_by), True, True)
+        texts, numbers = key_parts(records, group_by), []
+        for key, first in zip(hashes.tolist(), firsts.tolist(), strict=True):
             is_known = key in self._key_numbers or len(self.keys) < _MOST_KEYS
-            number = self._key_numbers.setdefault(key if is_known else 0, len(self.keys))
-            if number == len(self.keys):
-                self.keys.append(
-                    Key(self._name([t[first] for t in texts]) if is_known else "(others)")
-                )
-            self.keys[number].records += count
-            numbers.append(number)
-        return np.array(numbers)[found[2]]
+            numbers.append(self._key_numbers.setdefault(key if is_known else 0, len(self.keys)))
+            if numbers[-1] == len(self.keys):
+                name = ", ".join(key_fields(group_by, [text[first] for text in texts]).values())
+                self.keys.append(Key(name if is_known else "(others)"))
+        return np.array(numbers)[codes]
 
-    def _name(self, key: list[str]) -> str:
-        return ", ".join(key_fields(self.group_by, key).values())
+    def _times(self, records: Records) -> Floats:
+        """A record with none has that of the one before."""
+        times = np.append(self._last_time, times_of(records, self.settings)[0])
+        self.timeless += int(np.isnan(times[1:]).sum())
+        times = times[np.maximum.accumulate(np.arange(len(times)) * ~np.isnan(times))]
+        self._last_time = times[-1]
+        return times[1:]
 
-    def _note(self, anomaly: Incident, is_alert: bool) -> None:
-        key = self.keys[anomaly.key]
-        key.anomalies, key.alerts = key.anomalies + 1, key.alerts + is_alert
-        if is_alert:
-            key.open = anomaly
-            self._incidents.append(anomaly)
-        elif key.open:
-            key.open.anomalies += 1
-            key.open.strength = max(key.open.strength, anomaly.strength)
-        if len(self._incidents) > 4 * MOST_INCIDENTS:
-            self._incidents = self.incidents()
+    def _cells(self, records: Records, results: Results) -> tuple[tuple[str, ...], Floats]:
+        late = results.late_bands
+        late_names, codes = late.fields.distinct() if late else ([], np.zeros(0, np.int64))
+        present, features = set(records.fields), self.settings.features
+        blamed = (why[0]["field"] for why in results.why.values() if why)
+        others = dict.fromkeys([*blamed, *results.band_fields, *late_names])
+        extra = (name for name in others if name in present and name not in features)
+        names = (*features, *islice(extra, _MOST_LATE))
+        self.names |= dict.fromkeys(names)
+        cells = np.empty((len(records), len(names), len(PARTS)))
+        cells[..., 0] = read_numbers(in_any_case(records, names), list(names), self.settings)[0]
+        cells[..., 1:] = results.band_of(names, np.arange(len(records)))
+        if late:
+            columns = np.array([names.index(n) if n in names else -1 for n in late_names])[codes]
+            cells[late.rows[columns >= 0], columns[columns >= 0], 1:] = late.band[columns >= 0]
+        return names, cells
 
-    def incidents(self) -> list[Incident]:
-        return heapq.nlargest(MOST_INCIDENTS, self._incidents)
+    def _keep(self, rows: Rows) -> None:
+        """A live pipe's single records go to disk together."""
+        self._recent.append(rows)
+        self.kept += len(rows.facts)
+        if len(rows.facts) >= _ROWS_A_BLOCK or len(self._recent) >= _PARTS_A_BLOCK:
+            self._spool.append(joined(self._recent) if len(self._recent) > 1 else rows)
+            self._recent = []
+
+    def blocks(self) -> Iterator[Rows]:
+        yield from self._spool
+        yield from self._recent
+
+    def summarise(self, choice: Choice, recent: int) -> None:
+        """Keep only what is chosen of all but the `recent` records."""
+        first, spool = self.records - recent, Spool()
+        old = (each.take(each.facts["number"] <= first) for each in self.blocks())
+        spool.append(summary := chosen(old, choice))
+        for block in self.blocks():
+            if block.facts["number"].max(initial=0) > first:
+                spool.append(block.take(block.facts["number"] > first))
+        self._spool.close()
+        self._spool, self._recent, self.kept = spool, [], len(summary.facts) + recent
+
+    @property
+    def has_times(self) -> bool:
+        return self.timeless < self.records
+
+    @property
+    def seems_grouped(self) -> bool:
+        """Whether more records went unscored than these keys' warm-ups explain."""
+        return self.records - self.scored >= 2 * WARM_UP * max(len(self.keys), 1)
 
     def ranked_keys(self) -> list[int]:
-        return sorted(
-            range(len(self.keys)), key=lambda k: (-self.keys[k].anomalies, self.keys[k].name)
-        )
+        keys = self.keys
+        return sorted(range(len(keys)), key=lambda at: (-keys[at].anomalies, keys[at].name))
 
-    def chosen_series(self, most: int) -> list[int]:
-        """The score, then the features most often blamed, in the order of the input."""
-        ranked = sorted(range(1, len(self.features) + 1), key=lambda at: -self.blame[at])
-        return [0, *sorted(ranked[:most])]
-
-    def traces(self, keys: list[int], series: list[int], buckets: int) -> list[Trace]:
+    def choice(
+        self, keys: Sequence[int], findings: Sequence[Finding], series: int, cells: int
+    ) -> Choice:
+        """For these keys, the fields most often blamed and their own findings', in few `cells`."""
         place = np.full(len(self.keys), -1)
-        place[keys] = np.arange(len(keys))
-        totals, seen = np.array([key.records for key in self.keys]), np.zeros_like(place)
-        size, shown = len(keys) * buckets, np.full(len(self.features) + 2, -1)
-        shown[series] = np.arange(len(series))
-        x, mark_x, mark_field = np.full(size, np.nan), np.full(size, np.nan), np.full(size, -1)
-        low, high, mark = (np.full((size, len(series)), np.nan) for _ in range(3))
-        for whole in self._spool:
-            block = _Block._make(array[place[whole.key] >= 0] for array in whole)
-            age = count_up(seen, block.key, np.ones(len(block.key), np.bool_))
-            bucket = place[block.key] * buckets + age * buckets // totals[block.key]
-            values = block.series[:, series]
-            np.fmin.at(x, bucket, block.x)
-            for column in range(len(series)):
-                np.fmin.at(low[:, column], bucket, values[:, column])
-                np.fmax.at(high[:, column], bucket, values[:, column])
-            rows = np.flatnonzero(block.anomaly & ~(values[:, 0] <= mark[bucket, 0]))
-            rows = rows[np.argsort(values[rows, 0])]
-            mark[bucket[rows]], mark_x[bucket[rows]] = values[rows], block.x[rows]
-            mark_field[bucket[rows]] = shown[block.blamed[rows]]
-        result = []
-        for own in np.arange(size).reshape(len(keys), buckets):
-            filled, marked = own[~np.isnan(x[own])], own[~np.isnan(mark_x[own])]
-            lines = (x[filled], low[filled], high[filled])
-            result.append(Trace(*lines, mark_x[marked], mark[marked], mark_field[marked]))
-        return result
+        place[list(keys)] = np.arange(len(keys))
+        blamed = [(place[each.worst["key"]], each.why[0]["field"]) for each in findings if each.why]
+        common = set(sorted(self.names, key=lambda name: -self._blame[name])[:series])
+        wanted = common | {name for _, name in blamed}
+        names = tuple(name for name in self.names if name in wanted)
+        is_drawn = np.tile(np.array([name in common for name in names], np.bool_), (len(keys), 1))
+        for at, name in blamed:
+            is_drawn[at] |= np.array([each == name for each in names], np.bool_)
+        widths, counts = is_drawn.sum(axis=1), self.ages[list(keys)]
+        room = cells / max(len(keys), 1) / (len(PARTS) * (widths + 1))
+        stretches = np.maximum(room // (2 * widths + 2), 1)
+        stretch = np.where(counts <= room, 1, np.ceil(counts / stretches)).astype(np.int64)
+        notable = np.array(
+            [f for each in findings for f in (each.first, each.worst, each.last)], FACTS
+        )
+        return Choice(
+            names, place, is_drawn, stretch, np.sort(position(notable["key"], notable["age"]))
+        )
 
     def precision_recall(self) -> dict[str, Any] | None:
         ranking = Ranking(np.sort(np.concatenate(self._anomalous)), self._normal)
         if not (len(ranking.anomalies) and any(map(len, ranking.normals))):
             return None
-        counts = ranking.steps()[1]
+        counts, (false, caught) = ranking.steps()[1], self._flagged.tolist()
         step = len(counts.caught) // 1000 + 1
         return {
             "recall": counts.recall[::-step].round(4).tolist(),
             "precision": counts.precision[::-step].round(4).tolist(),
             "average_precision": ranking.average_precision,
+            "threshold": [caught / len(ranking.anomalies), caught / max(caught + false, 1)],
         }

@@ -1,74 +1,161 @@
 """A report as one HTML page that needs no network."""
 
 import base64
+import gzip
+import math
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import orjson
 
-from onad_cli.numerics.arrays import Array
-from onad_cli.report.data import Incident, ReportData
-from onad_cli.report.tables import figure
+from onad_cli.core.errors import listing
+from onad_cli.files.atomic import replace_file
+from onad_cli.numerics.arrays import Array, Floats
+from onad_cli.numerics.zones import to_local
+from onad_cli.report.data import ReportData
+from onad_cli.report.findings import MOST_INCIDENTS, MOST_MISSES, Finding
+from onad_cli.report.rows import NEAR, PARTS, Choice, Rows, chosen
+from onad_cli.report.words import FIRST_DATE, LAST_DATE, described, remarks, zone_of
 
-_MOST_FEATURES = 12
-_MOST_KEYS_DRAWN = 20
-_MOST_KEYS_LISTED = 200
-_MOST_BUCKETS = 4000
-_DATA_VALUES = 180_000
-_LONGEST_TEXT = 300
+_MOST_SERIES, _MOST_KEYS, _MOST_KINDS = 12, 40, 300
+_CELLS = 1_200_000
+# Plotly takes 4.9 of the page's 8 MB, and base64 adds a third.
+_MOST_PACKED_BYTES = 2_150_000
+_LONGEST_NAME = 2000
+_SCRIPTS = ("text", "series", "chart", "overview", "lists", "main")
 
 
-def place_text(data: ReportData, x: float) -> str:
-    if not data.time or not 1e8 < x < 2e11:
-        return f"{data.time or 'record'} {figure(x)}"
-    return str(np.datetime64(int(x), "s")).replace("T", " ")
+def plan(data: ReportData, share: float = 1.0) -> tuple[Choice, list[Finding]]:
+    """With this share of all that a page may hold. Incidents are the last to go."""
+    listed = min(2 * share, 1.0)
+    findings = data.findings.incidents(math.ceil(MOST_INCIDENTS * listed))
+    findings += data.findings.misses(math.ceil(MOST_MISSES * listed))
+    keys = [int(each.worst["key"]) for each in findings]
+    keys = list(dict.fromkeys(keys + data.ranked_keys()[: math.ceil(_MOST_KEYS * listed)]))
+    return data.choice(keys, findings, _MOST_SERIES, int(_CELLS * share)), findings
 
 
-def incident_row(data: ReportData, incident: Incident) -> dict[str, Any]:
-    return {
-        "when": place_text(data, incident.x),
-        "key": data.keys[incident.key].name[:_LONGEST_TEXT],
-        "anomalies": incident.anomalies,
-        "p": f"{-incident.strength[0]:.1e}" if incident.strength[0] else "-",
-        "why": incident.why[:_LONGEST_TEXT],
+class _Axis:
+    """Milliseconds on the user's clock, other times as they are, or the numbers of records."""
+
+    def __init__(self, data: ReportData, facts: Array) -> None:
+        times, self._zone = facts["time"][~np.isnan(facts["time"])], zone_of(data)
+        self._has_times = bool(len(times))
+        self.is_dated = self._has_times and bool(FIRST_DATE < np.median(times) < LAST_DATE)
+        self._first = times[0] if self._has_times else np.nan
+        name = data.settings.time if self._has_times else "record"
+        self.title = f"time ({self._zone})" if self.is_dated else name
+
+    def __call__(self, facts: Array) -> Floats:
+        if not self._has_times:
+            return facts["number"].astype(float)
+        times = np.where(np.isnan(facts["time"]), self._first, facts["time"])
+        if not self.is_dated:
+            return times
+        return np.round(to_local(np.clip(times, -LAST_DATE / 4, LAST_DATE), self._zone) * 1e3, 3)
+
+
+def _series(rows: Rows) -> list[dict[str, Any]]:
+    """Values are exact. A band is rounded to a thousandth of its usual width."""
+    found = []
+    for name, cells in zip(rows.names, rows.cells.transpose(1, 2, 0), strict=True):
+        if np.isnan(cells[0]).all():
+            continue
+        with np.errstate(all="ignore"):
+            widths = (width := cells[3] - cells[2])[np.isfinite(width) & (width > 0)]
+            if len(widths) and abs(digits := 3 - math.floor(np.log10(np.median(widths)))) < 20:
+                cells[1:] = cells[1:].round(digits)
+        parts = zip(PARTS, cells, strict=True)
+        found.append(
+            {"name": name} | {p: own.tolist() for p, own in parts if np.isfinite(own).any()}
+        )
+    return found
+
+
+def _key(data: ReportData, key: int, rows: Rows, axis: _Axis, stretch: int) -> dict[str, Any]:
+    facts, own = rows.facts, data.keys[key]
+    return vars(own) | {
+        "name": own.name[:_LONGEST_NAME],
+        "records": int(data.ages[key]),
+        "stretch": stretch,
+        "x": axis(facts).tolist(),
+        "steps": np.diff(facts["age"], prepend=0).tolist(),
+        "score": facts["score"].tolist(),
+        "anomalous": np.flatnonzero(facts["anomaly"]).tolist(),
+        "labelled": np.flatnonzero(facts["is_labelled"]).tolist(),
+        "series": _series(rows),
     }
 
 
-def _packed(array: Array) -> str:
-    return base64.b64encode(array.T.astype("<f8").tobytes()).decode()
+def _finding(data: ReportData, each: Finding, choice: Choice, axis: _Axis) -> dict[str, Any]:
+    start, end, at = axis(np.array([each.first, each.last, each.worst])).tolist()
+    verdict = "right" if each.is_labelled else "false alarm" if each.worst["is_normal"] else ""
+    return described(data, each) | {
+        "place": int(choice.place[each.worst["key"]]),
+        "start": start,
+        "end": end,
+        "at": at,
+        "age": int(each.worst["age"]),
+        "verdict": verdict if each.anomalies else "",
+        "fields": [reason["field"] for reason in each.why],
+        "record": each.record,
+    }
 
 
-def render_page(data: ReportData, title: str) -> bytes:
+def _content(data: ReportData, share: float) -> dict[str, Any]:
+    choice, findings = plan(data, share)
+    rows, kinds = chosen(data.blocks(), choice), data.kinds.ranked()
+    axis, order = _Axis(data, rows.facts), np.argsort(choice.place)[-len(choice.stretch) :]
+    keys = [
+        _key(data, key, rows.take(rows.facts["key"] == key), axis, stretch)
+        for key, stretch in zip(order.tolist(), choice.stretch.tolist(), strict=True)
+    ]
+    incidents = sum(each.anomalies > 0 for each in findings)
+    shown_kinds = kinds[: math.ceil(_MOST_KINDS * share)]
+    shares = {
+        "incidents": (incidents, data.findings.count),
+        "misses": (len(findings) - incidents, data.findings.miss_count),
+        "keys": (len(keys), len(data.keys)),
+        "features": (len(choice.names), len(data.names)),
+        "templates": (len(shown_kinds), len(kinds)),
+    }
+    cuts = [
+        f"{shown:,} of {whole:,} {noun}" for noun, (shown, whole) in shares.items() if shown < whole
+    ]
+    return {
+        "axis": axis.title,
+        "isDated": axis.is_dated,
+        "near": NEAR,
+        "remarks": remarks(data) + [f"The page has {', '.join(cuts)}."] * bool(cuts),
+        "keys": keys,
+        "findings": [_finding(data, each, choice, axis) for each in findings],
+        "kinds": [(each.text, each.count, each.is_new) for each in shown_kinds],
+        "curve": data.precision_recall(),
+    }
+
+
+def _packed(data: ReportData) -> bytes:
+    share = 1.0
+    while True:
+        packed = gzip.compress(orjson.dumps(_content(data, share)), 3, mtime=0)
+        if len(packed) <= _MOST_PACKED_BYTES or share * MOST_INCIDENTS < 1:
+            return packed
+        share *= 0.85 * _MOST_PACKED_BYTES / len(packed)
+
+
+def write_page(path: str, data: ReportData, files: list[str] | None) -> None:
     from jinja2 import Environment, PackageLoader
     from markupsafe import Markup
     from plotly.offline import get_plotlyjs
 
-    ranked, series = data.ranked_keys(), data.chosen_series(_MOST_FEATURES)
-    drawn, incidents = ranked[:_MOST_KEYS_DRAWN], data.incidents()
-    buckets = min(_MOST_BUCKETS, _DATA_VALUES // (len(drawn) * (3 * len(series) + 3)))
-    traces = data.traces(drawn, series, buckets)
-    first = min((float(trace.x.min()) for trace in traces if len(trace.x)), default=0.0)
-    curve, is_dated = data.precision_recall(), bool(data.time) and 1e8 < first < 2e11
-    plotted = {
-        "series": [["score", *data.features][at][:_LONGEST_TEXT] for at in series],
-        "axis": "time (UTC)" if is_dated else data.time or "record",
-        "isDated": is_dated,
-        "traces": [{name: _packed(a) for name, a in trace._asdict().items()} for trace in traces],
-        "curve": curve,
-    }
-    place = {key: at for at, key in enumerate(drawn)}
     environment = Environment(loader=PackageLoader("onad_cli.report", "assets"), autoescape=True)
     page = environment.get_template("page.html").render(
-        title=title,
+        title=listing((Path(name).name for name in files or ["Anomalies"]), 3),
         data=data,
-        keys=[(place.get(key), data.keys[key]) for key in ranked[:_MOST_KEYS_LISTED]],
-        incidents=[(place.get(each.key), each.x, incident_row(data, each)) for each in incidents],
         anomalies=sum(key.anomalies for key in data.keys),
-        alerts=sum(key.alerts for key in data.keys),
-        hidden_features=len(data.features) + 1 - len(series),
-        curve=curve,
-        # With no `<` in it, nothing in the data can end its script element.
-        plotted=Markup(orjson.dumps(plotted).decode().replace("<", "\\u003c")),
+        packed=base64.b64encode(_packed(data)).decode(),
         plotly=Markup(get_plotlyjs()),
+        scripts=_SCRIPTS,
     )
-    return page.encode()
+    replace_file(Path(path), [page.encode(errors="replace")], new_mode=0o666, durable=False)

@@ -1,4 +1,4 @@
-"""When a long run saves its model and writes its metrics."""
+"""When a long run saves its model and writes its metrics and its page."""
 
 import time
 from collections.abc import Callable
@@ -15,10 +15,10 @@ class Interval(NamedTuple):
 
 
 class Checkpoints(Consumer):
-    """Calls `action` now and then, once all taken so far is written. It is the last consumer."""
+    """Calls `actions` now and then, once all taken so far is written. It is the last consumer."""
 
-    def __init__(self, output: Output, every: Interval, action: Callable[[], None]) -> None:
-        self._output, self._every, self._action = output, every, action
+    def __init__(self, output: Output, every: Interval, actions: list[Callable[[], None]]) -> None:
+        self._output, self._every, self._actions = output, every, actions
         self.saver: Saver | None = None
         self._done_at = time.monotonic()
         self._since = 0
@@ -39,10 +39,14 @@ class Checkpoints(Consumer):
             self._output.flush()
             if self.saver:
                 self.saver.save_midway()
-            self._action()
+            self._act()
             self._done_at, self._since = time.monotonic(), 0
 
     def close(self, is_whole: bool) -> None:
         if self.saver:
             self.saver.save_last(is_whole)
-        self._action()
+        self._act()
+
+    def _act(self) -> None:
+        for action in self._actions:
+            action()
