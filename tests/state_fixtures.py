@@ -13,6 +13,11 @@ from onad_cli.state import document
 
 FOLDER = Path(__file__).parent / "fixtures"
 CUTS = {"unresolved": 12, "warming": 45}
+MEASURES = ["mean:a", "p95:b", "distinct:kind", "share:kind=*", "templates:message"]
+STEPS = {
+    "step_templates": {"input": {"message": "message"}},
+    "step_buckets": {"buckets": {"every": "1h", "measure": MEASURES}},
+}
 
 
 def results_of(output):
@@ -30,9 +35,9 @@ def main():
     folder.mkdir(exist_ok=True)
     records, lines = mixed_records(260, hosts=("a", "b")), []
     (folder / "next.jsonl").write_bytes(following := jsonl(records[180:]))
-    for name, config in (CONFIGS | dict.fromkeys(CUTS, CONFIGS["auto"])).items():
+    for name, config in (CONFIGS | STEPS | dict.fromkeys(CUTS, CONFIGS["auto"])).items():
         model, stem = new_model(config, group_by=["host"]), name.replace(" ", "_")
-        output_of(model, jsonl(records[180 - CUTS.get(name, 180) : 180]))
+        output_of(model, jsonl(records[180 - CUTS.get(name, 180) : 180]), goes_on=name in STEPS)
         (folder / f"{stem}.yaml").write_bytes(document.dumps(model))
         results = results_of(output_of(model, following))
         lines.append(json.dumps([stem, results], separators=(",", ":")) + "\n")

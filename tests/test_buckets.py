@@ -379,3 +379,15 @@ def test_the_hour_that_the_clocks_repeat_has_its_own_buckets():
     times = (datetime.fromtimestamp(first + 10 * at, zone) for at in range(6 * 240))
     out = buckets([{"ts": f"{each:%F %T}"} for each in times], timezone="Europe/Berlin")
     assert [r["count"] for r in out] == [6] * 240
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_share_of_errors_that_rises_is_found_soon_though_nights_are_noisy(seed):
+    rng, records = np.random.default_rng(seed), []
+    for minute in range(700):
+        count = rng.poisson(70 if minute // 200 % 2 else 8)
+        errors = rng.random(count) < (0.12 if minute >= 680 else 0.005)
+        records += [{"ts": START + 60 * minute + 1, "s": 200 + 300 * e} for e in errors.tolist()]
+    out = buckets(records, measure="share:s=5*", ignore=["count"])
+    assert sum(r["onad_anomaly"] for r in out[680:]) >= 12
+    assert sum(r["onad_alert"] for r in out[:680]) <= 1

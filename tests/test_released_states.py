@@ -10,7 +10,7 @@ import shutil
 import numpy as np
 import pytest
 from harness import forked, onad, output_of, parse_jsonl, reloaded
-from state_fixtures import FOLDER, results_of
+from state_fixtures import FOLDER, STEPS, results_of
 
 from onad_cli.config import load
 from onad_cli.config.registry import DETECTORS, TRANSFORMERS, DetectorChoice
@@ -35,7 +35,7 @@ COMMAND_LINES = {
 def assert_as_then(output, state):
     """Since format 1, p has a heavier tail, and an incident can have more than one alert."""
     expected = dict(parse_jsonl(state.with_name("results.jsonl").read_bytes()))[state.stem]
-    assert len(expected) == 80
+    assert len(expected) == 80 or (state.stem in STEPS and len(expected) > 30)
     found, expected = np.array(results_of(output), float), np.array(expected, float)
     if "format_1" not in state.parts:
         np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-9)
@@ -59,7 +59,7 @@ def test_every_record_that_follows(path):
 
 
 def test_every_stage_has_a_fixture():
-    assert {path.stem for path in STATES} >= {*TRANSFORMERS, *DETECTORS}
+    assert {path.stem for path in STATES} >= {*TRANSFORMERS, *DETECTORS, *STEPS}
 
 
 def with_checksum(text):

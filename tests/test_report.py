@@ -198,7 +198,7 @@ def test_a_flag_that_only_the_run_had_is_named(page):
 
 def test_a_live_run_rewrites_its_page(page):
     with start("run", "--report", page, "--checkpoint-every", "40") as process:
-        for record in series(range(100)):
+        for record in series(noise(100)[:, 0].tolist()):
             process.stdin.write(jsonl([record]))
             read_line(process)
         deadline = time.monotonic() + 60

@@ -1,10 +1,11 @@
-"""Whatever the model says, silence and a new kind of message are news, and one record is not."""
+"""Whatever the model says, silence, a rising share and a new kind are news; one record is not."""
 
 import math
 
 import numpy as np
 
 from onad_cli.alerting.relevance import major_reasons
+from onad_cli.alerting.rising_shares import Rise
 from onad_cli.alerting.severity import UNLIKELY, deviation_of
 from onad_cli.config.measures import COUNT, NEW_TEMPLATES
 from onad_cli.config.settings import Config
@@ -14,14 +15,20 @@ from onad_cli.core.results import MOST_REASONS
 from onad_cli.core.templates import GRAVE, KIND
 from onad_cli.numerics.arrays import Flags, Floats
 from onad_cli.stages.bars import AT_THE_BAR
+from onad_cli.stages.calibration import SMALLEST_P
 
 _MINOR, _CRITICAL = math.exp(-AT_THE_BAR - 1), math.exp(-UNLIKELY - 1)
 # With fewer, each record is a report of its own, and a share is a state.
-_MANY_RECORDS = 10
+_MANY_RECORDS = 3
 
 
 def with_news(
-    batch: Batch, config: Config, p: Floats, anomaly: Flags, reasons: list[list[Reason]]
+    batch: Batch,
+    config: Config,
+    rises: list[Rise],
+    p: Floats,
+    anomaly: Flags,
+    reasons: list[list[Reason]],
 ) -> list[list[Reason]]:
     """Flag such buckets, and return the reasons for all anomalies."""
     by_row = dict(zip(np.flatnonzero(anomaly).tolist(), reasons, strict=True))
@@ -36,6 +43,10 @@ def with_news(
         for row, why in by_row.items()
         if not all(_is_one_record(each, facts["count"][row]) for each in major_reasons(why))
     }
+    for row, name, share, usual, surprise in rises:
+        detail = f"{round(share * facts['count'][row]):,} of {facts['count'][row]:,} records"
+        by_row.setdefault(row, [_reason(name, share, float(f"{usual:.3g}"), detail)])
+        p[row] = np.fmin(p[row], max(math.exp(-surprise), SMALLEST_P))
     for row in np.flatnonzero(is_silent).tolist() if COUNT in features else ():
         usual, count = float(f"{facts['usual'][row]:.3g}"), int(facts["silent"][row])
         by_row[row] = [

@@ -17,6 +17,7 @@ from onad_cli.cluster.score import Done, Job, Part, score_part
 from onad_cli.cluster.split import Piece, Split, part_of, split_file
 from onad_cli.core.errors import OnadError, UsageError
 from onad_cli.core.limits import LATE_FIELDS
+from onad_cli.core.memory import keep_freed_memory
 from onad_cli.core.text import Text, key_hashes
 from onad_cli.engine.late import KINDS
 from onad_cli.engine.pipeline import Pipeline
@@ -50,16 +51,14 @@ def connect(scheduler: str | None, workers: int | None) -> Iterator[Any]:
                 dashboard_address=None,
                 scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
                 silence_logs=logging.CRITICAL,
-                env={
-                    "ONAD_THREADS": "1",
-                    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
-                    "MALLOC_MMAP_THRESHOLD_": str(8 << 20),
-                },
+                env={"ONAD_THREADS": "1"},
             )
         )
         try:
             client = stack.enter_context(distributed.Client(cluster, timeout=_CONNECT_SECONDS))
             client.wait_for_workers(1, timeout=4 * _CONNECT_SECONDS)
+            if not scheduler:
+                client.run(keep_freed_memory)
         except (OSError, ValueError) as error:
             raise OnadError(f"cannot use the scheduler {scheduler}: {error}") from None
         try:

@@ -11,6 +11,7 @@ import typer
 
 from onad_cli import __version__
 from onad_cli.core.errors import OnadError, printable
+from onad_cli.core.memory import keep_freed_memory
 
 COMMANDS = (
     "run",
@@ -98,16 +99,6 @@ def exit_status(arguments: list[str]) -> int:
     return status if isinstance(status, int) else 0
 
 
-def _keep_freed_memory() -> None:
-    """glibc hands each batch's buffers back to the system, and faulting them in again is slow."""
-    import ctypes
-
-    trim_threshold, mmap_threshold = -1, -3
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(trim_threshold, 64 << 20)
-        mallopt(mmap_threshold, 8 << 20)
-
-
 def run_app() -> NoReturn:
     # Imports and parsed records make many objects and almost no cycles.
     gc.set_threshold(1_000_000)
@@ -115,7 +106,7 @@ def run_app() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A kernel that returns should not wait long for a thread that is parsing.
     sys.setswitchinterval(0.0005)
-    _keep_freed_memory()
+    keep_freed_memory()
     status = exit_status(sys.argv[1:])
     try:
         sys.stderr.flush()

@@ -27,3 +27,13 @@ def usable_memory(root: Path = Path("/")) -> int:
     physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     own = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
     return min([physical, *_cgroup_limits(root), *(limit for limit in own if limit > 0)])
+
+
+def keep_freed_memory() -> None:
+    """glibc hands each batch's buffers back to the system, and faulting them in again is slow."""
+    import ctypes
+
+    trim_threshold, mmap_threshold = -1, -3
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(trim_threshold, 64 << 20)
+        mallopt(mmap_threshold, 8 << 20)

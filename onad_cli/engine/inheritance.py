@@ -112,7 +112,8 @@ def inherit(new: Pipeline, old: Pipeline) -> Inheritance:
     new.keys.open(keys)
     same = ["keys", "incidents", "muting", "meters"]
     if new.columns == old.columns:
-        same += ["explanation", *["drift"] * (plain(new.config.drift) == plain(old.config.drift))]
+        same += ["explanation", "shares"]
+        same += ["drift"] * (plain(new.config.drift) == plain(old.config.drift))
     for name in (new.parts.keys() & old.parts.keys()).intersection(same):
         new.parts[name].copy_from(old.parts[name])
     new.keys.resume_turnover(old.keys.turnover())

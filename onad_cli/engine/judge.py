@@ -11,6 +11,7 @@ import numpy as np
 from onad_cli.alerting.bucket_news import with_news
 from onad_cli.alerting.explanation import Explainer
 from onad_cli.alerting.relevance import Acceptance, Relevance
+from onad_cli.alerting.rising_shares import Rise, RisingShares
 from onad_cli.config.settings import Config
 from onad_cli.core.batch import Batch
 from onad_cli.core.incident import Reason
@@ -37,9 +38,15 @@ class Verdicts(NamedTuple):
 
 class Judge:
     def __init__(
-        self, chain: Chain, explainer: Explainer, keys: Keys, drift: "DriftWatch | None"
+        self,
+        chain: Chain,
+        explainer: Explainer,
+        keys: Keys,
+        drift: "DriftWatch | None",
+        shares: RisingShares | None,
     ) -> None:
         self._chain, self._explainer, self._keys, self._drift = chain, explainer, keys, drift
+        self._shares = shares
 
     def configure(self, config: Config, accepted: Sequence[Acceptance]) -> None:
         self._config, self._threshold = config, config.threshold
@@ -54,6 +61,7 @@ class Judge:
             settled = count_up(seen, batch.slot, batch.learn) >= unsettled[batch.slot]
             mode = replace(training.mode, settled=settled)
             calibrated = self._chain.detect(batch, mode)
+            self._rises(batch, mode)
             nothing = np.zeros(len(batch), np.bool_)
             recent = self._explainer.compare(batch, learn := learnable(batch, mode), mode)
             self._explainer.reasons(batch, calibrated.detection, recent, nothing, learn)
@@ -62,7 +70,7 @@ class Judge:
     def score(self, mode: Mode, results: Results, batch: Batch, rows: Ints) -> None:
         score, p, anomaly, reasons = self.examine(mode, results, batch, rows)
         if batch.buckets is not None and self._config.buckets.every:
-            reasons = with_news(batch, self._config, p, anomaly, reasons)
+            reasons = with_news(batch, self._config, self._rises(batch, mode), p, anomaly, reasons)
             score = np.where(anomaly & np.isnan(score), -np.log(p), score)
         if reasons:
             flagged = np.flatnonzero(anomaly)
@@ -74,6 +82,11 @@ class Judge:
         results.score[places], results.p[places], results.anomaly[places] = score, p, anomaly
         if self._drift:
             results.drift[rows] = self._drift.changes(batch, p)
+
+    def _rises(self, batch: Batch, mode: Mode) -> list[Rise]:
+        if not self._shares or batch.buckets is None:
+            return []
+        return self._shares.follow(batch, learnable(batch, mode), self._threshold.rate)
 
     def is_over_threshold(self, score: Floats, p: Floats) -> Flags:
         cut = self._threshold.cut

@@ -9,6 +9,7 @@ import numpy as np
 from onad_cli.alerting.explanation import Explainer
 from onad_cli.alerting.incidents import Incidents, TimesOf
 from onad_cli.alerting.relevance import Acceptance
+from onad_cli.alerting.rising_shares import RisingShares
 from onad_cli.alerting.storm import BY_KEY, BY_METRIC
 from onad_cli.config.settings import Config
 from onad_cli.core.batch import UNWATCHED, Batch, numeric
@@ -75,8 +76,11 @@ class Pipeline(Keyed):
             from onad_cli.alerting.drift import DriftWatch
 
             self._drift = self.adopt("drift", DriftWatch(config.drift, self.columns))
+        self.shares = RisingShares.of(config, self.numbers) if scores else None
+        if self.shares:
+            self.adopt("shares", self.shares)
         self._judge = (PeerJudge if self._has_peers else Judge)(
-            self.chain, explainer, self.keys, self._drift
+            self.chain, explainer, self.keys, self._drift, self.shares
         )
         widest = max(len(numeric(stage.inputs)) for stage in self.stages)
         self.batch_rows = max(WARM_UP, _BATCH_CELLS // max(widest, 4))

@@ -14,7 +14,9 @@ import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import llvmlite
 import numba
+import numpy as np
 from numba.core import caching, compiler, serialize
 
 from onad_cli.numerics import compiling
@@ -72,7 +74,8 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         self._fingerprint = fingerprint
 
     def _file_name(self, signature: Any, context: Any) -> str:
-        toolchain = (numba.__version__, sys.version_info[:2], numba.config.BOUNDSCHECK)
+        versions = [each.__version__ for each in (numba, llvmlite, np)]
+        toolchain = (versions, sys.version_info[:2], numba.config.BOUNDSCHECK)
         key = (self._fingerprint, _describe(signature), context.codegen().magic_tuple(), toolchain)
         return f"{self._name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:24]}"
 
