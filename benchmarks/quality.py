@@ -3,12 +3,13 @@
     --nab      github.com/numenta/NAB
     --skab     github.com/waico/SKAB
     --adbench  github.com/Minqi824/ADBench
+    --loghub   github.com/logpai/loghub
     --cloud    github.com/microsoft/cloud-monitoring-dataset
     --aiops    github.com/NetManAIOps/KPI-Anomaly-Detection
     --smd      github.com/NetManAIOps/OmniAnomaly
     --asd      github.com/zhhlee/InterFusion
 
-The first three take a clone. The others take a folder with one CSV file, perhaps gzipped, for each
+The first four take a clone. The others take a folder with one CSV file, perhaps gzipped, for each
 series: a time, its metrics, and last a label that is 1, 0, or empty where nobody judged.
 
 Files that are listed in tuned_on.txt are left out, unless --tuned asks for just those.
@@ -24,6 +25,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from log_quality import loghub
 from series_quality import SUITES, compare_series
 from sklearn.metrics import average_precision_score, roc_auc_score
 from stages import run_peer
@@ -184,7 +186,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    for suite in ("nab", "skab", "adbench", *SUITES):
+    for suite in ("nab", "skab", "adbench", "loghub", *SUITES):
         parser.add_argument(f"--{suite}", type=Path, metavar="FOLDER")
     parser.add_argument("--tuned", action="store_true")
     parser.add_argument(
@@ -201,5 +203,7 @@ if __name__ == "__main__":
         skab(options.skab, is_wanted)
     if options.adbench:
         adbench(options.adbench, is_wanted, options.peers)
+    if options.loghub:
+        loghub(options.loghub, is_wanted)
     if folders := {suite: vars(options)[suite] for suite in SUITES if vars(options)[suite]}:
         compare_series(folders, is_wanted, scored)
