@@ -54,6 +54,10 @@ TABLES = {
     + "#close\t2026\n",
     "annotations": "#group,false\n#datatype,long\nts,v\n" + BODY,
     "repeated comment header": "# ts,v\n" + BODY.replace("\n", "\n# ts,v\n", 1),
+    "marker word, and commas in a cell": "#Fields: ts v agent\n"
+    + BODY.replace(",", " ").replace("\n", " a;b,c\n"),
+    "late multiple": "ts,v\n" + rows("%FT%TZ", lambda v: v if v < 1000 else f"{v / 1000} K"),
+    "multiples": "ts,v\n" + rows("%FT%TZ", lambda v: v if v < 750 else f"{v / 1000} K"),
     "title": "Weekly figures\n\nts,v\n" + BODY,
     "units": "ts,v\nUTC,ms\n" + BODY,
     "total": "ts,v\n" + BODY + f"Total,{sum(VALUES)}\n",
@@ -208,3 +212,19 @@ def test_a_journal_message_in_bytes_is_text():
 def test_yaml_merges_a_list_of_anchors():
     merged = load_yaml(b"a: &a {x: 1}\nb: &b {x: 2, y: 2}\nc: {<<: [*a, *b]}")
     assert merged["c"] == {"x": "1", "y": "2"}
+
+
+def test_thousands_stay_thousands_in_another_format():
+    assert [r["v"] for r in run(TABLES["semicolons and points"])[0]] == VALUES
+    events = onad("run", "--only", "incidents", input=TABLES["semicolons and points"]).stdout
+    assert parse_jsonl(events)[0]["record"]["v"] == 4200
+    packed = onad("run", "--output-format", "parquet", input=TABLES["decimal comma"]).stdout
+    assert parquet.read_table(io.BytesIO(packed))["v"].to_pylist() == VALUES
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [("a,b\n1,2,\n", "the last is empty"), ("Device,x\nSerial,1\n\na,b,c\n", "cut the lines")],
+)
+def test_rows_that_are_too_wide_get_their_likely_cause(data, cause):
+    assert cause in onad("run", input=data, status=65).err

@@ -231,3 +231,14 @@ def test_in_the_terminal(tmp_path):
     banded = onad("run", SAMPLES / "servers.jsonl", "--group-by", "host", "--with", "band").stdout
     assert "and its band" in onad("report", input=banded).out
     assert "onad run" in onad("report", SAMPLES / "sensors.csv", status=2).err
+
+
+def test_muted_records_and_the_hour_that_repeats(page, tmp_path):
+    autumn, values = 1_792_890_000 - 60 * 400, noise(600)[:, 0]
+    values[[200, 370, 430]] = 50, 60, 500
+    records = [{"ts": autumn + 60 * at, "v": v} for at, v in enumerate(values.tolist())]
+    (tmp_path / "mute").write_text(f"start,end\n{autumn + 11_900},{autumn + 13_000}\n")
+    found = reported(page, records, "--timezone", "Europe/Berlin", "--mute", tmp_path / "mute")
+    assert {f["when"][11:] for f in found["findings"]} == {"02:30:00", "02:30:00 CET"}
+    assert 200 not in found["keys"][0]["anomalous"] and "Muted" in found["remarks"][0]
+    assert onad("run", "--report", tmp_path, input=jsonl(records), status=2).out == ""

@@ -39,6 +39,7 @@ class Results:
     marks: dict[int, Mark] = field(default_factory=dict)
     events: list[RowEvent] = field(default_factory=list)
     unknown_keys: int = 0
+    muted: Flags | None = None
     band: Floats | None = None
     """If asked for: by row and numeric feature, the `BAND_PARTS`."""
     band_fields: tuple[str, ...] = ()

@@ -109,7 +109,7 @@ class Decoder:
     def decode(self, records: Records) -> Decoded:
         binding = self._bind(records)
         records = respelt(records, binding.spellings)
-        values, status = read_numbers(records, self._numbers, self._settings)
+        values, status = read_numbers(records, self._numbers, self._settings, are_numeric=True)
         if binding.in_order:
             _fill_in_order(values, status, records.numbers(binding.in_order)[0])
         batch, problems = Batch.of(values), []

@@ -4,24 +4,30 @@ import math
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from dataclasses import replace as replace_fields
 
 import numpy as np
 from msgspec.structs import replace
 
 from onad_cli.config.settings import Input
+from onad_cli.core.text import number_text
 from onad_cli.fields.field_names import is_code
 from onad_cli.formats import units
+from onad_cli.formats.csv.reader import CsvRecords
 from onad_cli.formats.dialect import DECIMALS
 from onad_cli.formats.numbers import (
     AMBIGUOUS,
+    COMMA,
     EITHER,
     MISSING,
+    NEITHER,
     NUMBER,
     UNREADABLE,
     UNSETTLED,
     parse_numbers,
 )
 from onad_cli.formats.records import Records
+from onad_cli.formats.rows import inspect
 from onad_cli.numerics.arrays import Bytes, Floats
 
 ALL_OTHERS = "*"
@@ -47,21 +53,12 @@ class Notation:
         (values, status), marks = first.numbers(names), dict[str, str | None]()
         has_commas = records.decimal == EITHER
         for at, name in enumerate(names):
-            if (status[:, at] == UNREADABLE).any() and (
-                unit := _unit(first, name, status[:, at])
-            ) is not None:
-                self.units[name] = unit
-            if (
-                len(sizes := np.abs(values[:, at][np.abs(values[:, at]) > 0]))
-                and not _LEAST < sizes.min() <= sizes.max() < _MOST
-            ):
-                middle = np.sort(sizes)[len(sizes) // 2]
-                self.scales |= (
-                    {}
-                    if _LEAST < middle < _MOST
-                    else {name: 10.0 ** max(math.floor(math.log10(middle)), -307)}
-                )
             kinds = set(status[:, at].tolist())
+            if UNREADABLE in kinds and (unit := _unit(first, name, status[:, at])) is not None:
+                self.units[name] = unit
+            sizes = np.sort(np.abs(values[:, at][np.abs(values[:, at]) > 0]))
+            if len(sizes) and not _LEAST < (middle := sizes[len(sizes) // 2]) < _MOST:
+                self.scales[name] = 10.0 ** max(math.floor(math.log10(middle)), -307)
             is_numeric = name in self.units or kinds & {NUMBER, AMBIGUOUS} or kinds == {MISSING}
             if is_numeric and records.decimal in (UNSETTLED, EITHER):
                 marks[name] = _decimal_mark(first.text(name).strings(), has_commas)
@@ -120,6 +117,8 @@ def _unit(records: Records, name: str, status: Bytes) -> str | None:
     unit = found[int(counts.argmax())]
     if not counts.any():
         unit = "s"
+    elif units.is_multiple(unit) and (status == NUMBER).any():
+        unit = ""
     elif not units.is_known(unit):
         # `5xx` and `web1` are names. A unit that is not known stands apart, or is a sign.
         example = text[int(np.flatnonzero(has_number & (codes == counts.argmax()))[0])]
@@ -146,8 +145,10 @@ def _decimal_of(name: str, records: Records, settings: Input) -> int:
     return DECIMALS.get(mark, UNSETTLED) if mark else records.decimal
 
 
-def read_numbers(records: Records, names: list[str], settings: Input) -> tuple[Floats, Bytes]:
-    """As `Records.numbers`, in each field's own notation."""
+def read_numbers(
+    records: Records, names: list[str], settings: Input, are_numeric: bool = False
+) -> tuple[Floats, Bytes]:
+    """As `Records.numbers`, in each field's own notation. If they `are_numeric`, so is `1.5 K`."""
     decimals = [_decimal_of(name, records, settings) for name in names]
     if len(kinds := set(decimals)) > 1:
         shape = len(records), len(names)
@@ -159,10 +160,25 @@ def read_numbers(records: Records, names: list[str], settings: Input) -> tuple[F
             )
     else:
         values, status = records.with_decimal(next(iter(kinds), UNSETTLED)).numbers(names)
-    for at, name in enumerate(names) if settings.units else ():
-        if name in settings.units and len(rows := np.flatnonzero(status[:, at] == UNREADABLE)):
-            found = units.parse_in_unit(
-                records.text(name).take(rows), settings.units[name], decimals[at]
-            )
-            values[rows, at], status[rows, at] = found
+    are_odd = are_numeric and status.max(initial=0) >= UNREADABLE
+    for at, name in enumerate(names) if settings.units or are_odd else ():
+        if (unit := settings.units.get(name, "" if are_odd else None)) is not None:
+            again = (UNREADABLE, NUMBER) if units.is_multiple(unit) else (UNREADABLE,)
+            if len(rows := np.flatnonzero(np.isin(status[:, at], again))):
+                found = units.parse_in_unit(records.text(name).take(rows), unit, decimals[at])
+                values[rows, at], status[rows, at] = found
     return values, status
+
+
+def with_decimal_points(records: Records, settings: Input) -> Records:
+    """For another format, where `1.417` would no longer be the thousands that it is here."""
+    if not isinstance(records, CsvRecords):
+        return records
+    records = replace_fields(records, restated={})
+    for name in records.fields:
+        if (decimal := _decimal_of(name, records, settings)) in (COMMA, NEITHER):
+            values, status = parse_numbers(text := records.verbatim(name), decimal)
+            has_mark = inspect(text, b".,")[1] & ~inspect(text, b"%$")[1]
+            rows = np.flatnonzero((status == NUMBER) & has_mark)
+            records.restated[name] = text.replaced(rows, number_text(values[rows]))
+    return records

@@ -55,6 +55,11 @@ def is_known(unit: str) -> bool:
     return unit not in meanings(unit)
 
 
+def is_multiple(unit: str) -> bool:
+    """Of a plain number, as `K` is."""
+    return bool(unit) and "of " in meanings(unit)
+
+
 def factor(unit: str, to: str) -> float:
     """NaN if they measure different things."""
     own, other = meanings(unit), meanings(to)
@@ -99,7 +104,11 @@ def parse_in_unit(text: Text, unit: str, decimal: int) -> tuple[Floats, Bytes]:
     values, status = parse_numbers(numbers, decimal)
     factors = np.array([factor(each, unit) for each in units], float)[codes]
     # A division gives 120 ms as 0.12 s, where a product would be off in its last digit.
-    values = np.where(factors < 1, values / np.round(1 / factors, 9), values * np.round(factors, 9))
+    with np.errstate(over="ignore"):
+        values = (
+            values * np.round(np.maximum(factors, 1), 9) / np.round(np.maximum(1 / factors, 1), 9)
+        )
+    values[np.isinf(values)] = np.nan
     status[np.isnan(factors) | (numbers.start == numbers.end)] = UNREADABLE
     if "time" in meanings(unit) and len(rows := np.flatnonzero(status == UNREADABLE)):
         _durations(*text.take(rows).spans, found := np.empty(len(rows), np.int64))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -42,7 +42,7 @@ class ReportData:
         self.settings, self.findings, self.kinds = settings, Findings(), Kinds()
         self.keys: list[Key] = []
         self.ages = np.zeros(_MOST_KEYS + 1, np.int64)
-        self.records = self.scored = self.timeless = self.kept = 0
+        self.records = self.scored = self.timeless = self.muted = self.kept = 0
         self.names = dict.fromkeys(settings.features)
         self.notes: list[str] = []
         self._key_numbers: dict[int, int] = {}
@@ -55,6 +55,10 @@ class ReportData:
         """How many normal ones, and how many of the others."""
 
     def add(self, records: Records, results: Results) -> None:
+        if (muted := results.muted) is not None:
+            why = {row: own for row, own in results.why.items() if not muted[row]}
+            results = replace(results, anomaly=results.anomaly & ~muted, why=why)
+            self.muted += int(muted.sum())
         facts, is_scored = np.zeros(len(records), FACTS), ~np.isnan(results.score)
         facts["key"] = keys = self._keys(records)
         facts["age"] = count_up(self.ages, keys, np.ones(len(keys), np.bool_))
@@ -70,9 +74,9 @@ class ReportData:
             self._anomalous.append(results.score[is_scored & (labels == 1)])
             self._normal.append(np.sort(results.score[is_scored & (labels == 0)]))
             self._flagged += [(results.anomaly & (labels == each)).sum() for each in (0, 1)]
-        for row, why in results.why.items():
+        for row, reasons in results.why.items():
             self.keys[keys[row]].anomalies += 1
-            self._blame.update(each["field"] for each in why[:1])
+            self._blame.update(each["field"] for each in reasons[:1])
         for row in self.findings.add(records, results, facts):
             self.keys[keys[row]].incidents += 1
         self.kinds.add(records, results)
@@ -108,7 +112,8 @@ class ReportData:
         names = (*features, *islice(extra, _MOST_LATE))
         self.names |= dict.fromkeys(names)
         cells = np.empty((len(records), len(names), len(PARTS)))
-        cells[..., 0] = read_numbers(in_any_case(records, names), list(names), self.settings)[0]
+        records = in_any_case(records, names)
+        cells[..., 0] = read_numbers(records, list(names), self.settings, are_numeric=True)[0]
         cells[..., 1:] = results.band_of(names, np.arange(len(records)))
         if late:
             columns = np.array([names.index(n) if n in names else -1 for n in late_names])[codes]

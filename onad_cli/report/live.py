@@ -1,8 +1,11 @@
 """`onad run --report`: the page follows a run."""
 
+from pathlib import Path
+
 from msgspec.structs import replace
 
 from onad_cli.config.values import Names
+from onad_cli.core.errors import UsageError
 from onad_cli.fields.field_names import is_label
 from onad_cli.report.data import ReportData
 from onad_cli.report.page import plan, write_page
@@ -15,6 +18,8 @@ _MOST_KEPT, _RECENT = 2_000_000, 500_000
 
 class LiveReport(Consumer):
     def __init__(self, model: Model, path: str, files: list[str] | None) -> None:
+        if Path(path).is_dir() or not Path(path).parent.is_dir():
+            raise UsageError(f"--report: {path} is not a file in a folder that exists")
         self._model, self._path, self._files = model, path, files
         self._data: ReportData | None = None
         self._waiting: list[Scored] = []

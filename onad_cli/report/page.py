@@ -75,11 +75,13 @@ def _series(rows: Rows) -> list[dict[str, Any]]:
 
 def _key(data: ReportData, key: int, rows: Rows, axis: _Axis, stretch: int) -> dict[str, Any]:
     facts, own = rows.facts, data.keys[key]
+    order = np.argsort(facts["time"], kind="stable") if data.has_times else facts["age"]
     return vars(own) | {
         "name": own.name[:_LONGEST_NAME],
         "records": int(data.ages[key]),
         "stretch": stretch,
         "x": axis(facts).tolist(),
+        "order": order.tolist() if (np.diff(order) < 0).any() else None,
         "steps": np.diff(facts["age"], prepend=0).tolist(),
         "score": facts["score"].tolist(),
         "anomalous": np.flatnonzero(facts["anomaly"]).tolist(),

@@ -29,7 +29,8 @@ def place_text(data: ReportData, fact: Array) -> str:
     if not FIRST_DATE < time < LAST_DATE:
         return f"{data.settings.time} {time:.15g}"
     moment = datetime.fromtimestamp(round(time, 3), ZoneInfo(zone_of(data)))
-    return moment.replace(tzinfo=None).isoformat(" ", "milliseconds").removesuffix(".000")
+    text = moment.replace(tzinfo=None).isoformat(" ", "milliseconds").removesuffix(".000")
+    return f"{text} {moment:%Z}" if moment.fold else text
 
 
 def described(data: ReportData, finding: Finding) -> dict[str, str]:
@@ -60,4 +61,6 @@ def remarks(data: ReportData) -> list[str]:
     if data.settings.time and data.timeless:
         way = "drawn at the time before" if data.has_times else "see --time-format"
         found.append(f"{counted(data.timeless, 'record')} had no readable time: {way}.")
+    if data.muted:
+        found.append(f"Muted, and so no anomalies: {counted(data.muted, 'record')}.")
     return found

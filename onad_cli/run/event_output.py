@@ -1,6 +1,7 @@
 """`--only incidents`: events in place of records."""
 
 from onad_cli.core.errors import Notify, UsageError
+from onad_cli.fields.notation import with_decimal_points
 from onad_cli.files.sink import Sink
 from onad_cli.formats.events import EventTable, event_lines
 from onad_cli.formats.registry import JSONL, TABLE
@@ -18,7 +19,8 @@ class EventOutput(Output):
 
     def take(self, scored: Scored) -> None:
         if events := scored.results.events:
-            self._put(lambda: [b"".join(self._encode(scored.records, events))], len(scored.records))
+            records = with_decimal_points(scored.records, self.model.config.input)
+            self._put(lambda: [b"".join(self._encode(records, events))], len(records))
 
 
 def output_for(sink: Sink, model: Model, options: OutputOptions, notify: Notify) -> Output:

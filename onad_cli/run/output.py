@@ -10,10 +10,11 @@ from typing import Self
 
 from onad_cli.core.errors import Notify, UsageError
 from onad_cli.core.wanted import SCORES, Wanted
+from onad_cli.fields.notation import with_decimal_points
 from onad_cli.fields.resolve import likely_numbers
 from onad_cli.files.sink import Appender, Sink
 from onad_cli.formats.records import Records
-from onad_cli.formats.registry import Format
+from onad_cli.formats.registry import JSONL, PARQUET, Format
 from onad_cli.formats.writer import Chunk, Style, Writer
 from onad_cli.run.events import Consumer, Scored
 from onad_cli.state.model import Model
@@ -97,6 +98,8 @@ class Output(Consumer):
             self.sink.preamble = bytes(self._encoded(self._writer.header))
         self._check_names(self._writer, records)
         rows = results.rows(self.options.only)
+        if self.options.format in (JSONL, PARQUET):
+            records = with_decimal_points(records, self.model.config.input)
         self._put(partial(self._writer.encode, records, results, rows), len(rows))
 
     def _check_names(self, writer: Writer, records: Records) -> None:

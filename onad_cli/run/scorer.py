@@ -80,7 +80,8 @@ class BlockScorer:
         values = batch.values[~batch.late.is_guest] if batch.late else batch.values
         counters.missing_values += int(np.count_nonzero(np.isnan(values)))
         if self._model.config.input.mute:
-            counters.muted_records += len(batch) - int(batch.learn.sum())
+            results.muted = ~batch.learn
+            counters.muted_records += int(results.muted.sum())
         if results.why:
             counters.anomalies += int((results.anomaly & batch.learn).sum())
             counters.alerts += int(results.alert.sum())

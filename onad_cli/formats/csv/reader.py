@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -63,6 +63,8 @@ class CsvRecords(Records):
     spans: Spans
     dialect: CsvDialect
     edges: Ints
+    restated: dict[str, Text] = field(default_factory=dict)
+    """What a writer of another format gets in place of these columns."""
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -76,7 +78,7 @@ class CsvRecords(Records):
         return self._text(name, trim=True)
 
     def verbatim(self, name: str) -> Text:
-        return self._text(name, trim=False)
+        return self.restated.get(name) or self._text(name, trim=False)
 
     def _text(self, name: str, trim: bool) -> Text:
         if name not in self._columns:
@@ -232,5 +234,10 @@ class CsvParser(Parser):
         if kind == scan.OPEN_QUOTE:
             return _OPEN_QUOTE
         if kind == scan.WRONG_WIDTH:
-            return f"{cells} cell{'s' * (cells != 1)} where {len(self.dialect.names)} are expected"
+            width, hint = len(self.dialect.names), ""
+            if cells == width + 1 and text.rstrip()[-1] == self.dialect.separator:
+                hint = "; the last is empty, so end the header with a separator too"
+            elif cells > width == 2:
+                hint = "; if a table starts here, cut the lines above it"
+            return f"{cells} cell{'s' * (cells != 1)} where {width} are expected{hint}"
         return None if valid or is_utf8(text) else NOT_UTF8

@@ -124,7 +124,7 @@ def _commented_header(above: list[_Line], row: _Line) -> _Found | None:
     for comment in (each for each in reversed(above) if each.is_comment):
         for text in margins.uncommented(comment.text):
             # Aligned columns are a format of their own.
-            separators = row.separators if row.splits else b" " * (b"  " not in row.text)
+            separators = row.separators + b" " * (b"  " not in row.text)
             line = _Line(comment.raw, comment.start, separators)
             line.text = text
             for separator, names in line.splits.items():
@@ -137,12 +137,9 @@ def _commented_header(above: list[_Line], row: _Line) -> _Found | None:
                     for each in above
                     if each.start < comment.start and len(each.cells(separator)) >= len(names)
                 )
-                if (
-                    is_named
-                    and not is_types
-                    and any(_values(cells, False))
-                    and (row.splits or text != comment.text.lstrip(b"# "))
-                ):
+                has_marker = text not in (comment.text, comment.text.lstrip(b"# "))
+                is_row = any(_values(cells, False)) and (has_marker or separator != ord(" "))
+                if is_named and is_row and not is_types:
                     return line, True, separator
     return None
 

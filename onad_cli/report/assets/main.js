@@ -3,7 +3,7 @@
 
 let data, whole;
 const view = { place: 0, finding: undefined, range: undefined };
-const nameOf = (finding) => `${finding.severity === "missed"} ${finding.start}`;
+const nameOf = (finding) => `${finding.severity === "missed"} ${finding.when}`;
 
 async function show(change) {
   const { place, finding, range } = Object.assign(view, change), key = data.keys[place];
@@ -63,6 +63,7 @@ const ready = (async () => {
   data.keys.forEach(prepare);
   whole = wholeRange(data.keys);
   if (whole.strays) data.remarks.push(`Records off the axis, far from the others in time: ${counted(whole.strays)}.`);
+  if (data.keys.some((key) => key.goesBack)) data.remarks.push("The hour that the clocks repeat has two lines.");
   Object.assign(byId("remarks"), { textContent: data.remarks.join(" "), hidden: !data.remarks.length });
   listFindings(openFinding);
   listKinds();

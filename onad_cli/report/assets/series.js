@@ -9,7 +9,8 @@ function quantile(values, share) {
 function prepare(key) {
   let age = 0;
   key.ages = key.steps.map((step) => (age += step));
-  key.order = key.x.map((_, row) => row).sort((a, b) => key.x[a] - key.x[b]);
+  key.order ??= key.x.map((_, row) => row);
+  key.goesBack = key.order.some((row, at) => key.x[row] < key.x[key.order[at - 1]]);
   const paces = key.x.slice(1).map((x, row) => (x - key.x[row]) / key.steps[row + 1]).filter((pace) => pace > 0);
   key.pace = quantile(paces, 0.9) || 1;
 }
@@ -20,7 +21,8 @@ function runsOf(key, values) {
   let last;
   for (const row of key.order.filter((each) => values[each] !== null)) {
     const records = Math.min(Math.abs(key.ages[row] - key.ages[last]), 2 * key.stretch);
-    if (!(key.x[row] - key.x[last] <= key.pace * (records + SLACK))) runs.push([]);
+    const step = key.x[row] - key.x[last];
+    if (!(step >= 0 && step <= key.pace * (records + SLACK))) runs.push([]);
     runs.at(-1).push((last = row));
   }
   return runs;

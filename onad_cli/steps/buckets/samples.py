@@ -46,7 +46,7 @@ class SampleReader:
         times, time_status = read_times(timed, time, settings)
         problems = time_problems(timed, time, time_status)
         parts = key_parts(records, settings.group_by)
-        values, status = read_numbers(spelt, self.numbers, settings)
+        values, status = read_numbers(spelt, self.numbers, settings, are_numeric=True)
         for at in (
             np.flatnonzero((status > MISSING).any(axis=0))
             if status.max(initial=0) > MISSING
