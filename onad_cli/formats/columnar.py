@@ -108,12 +108,12 @@ def object_records(objects: Sequence[Any], source: str, line: int = 1) -> Object
 
 class _MatrixColumns:
     def __init__(self, matrix: Floats) -> None:
-        self.count, self._matrix = len(matrix), matrix
+        self.count, self.matrix = len(matrix), matrix
         self.fields = tuple(str(number + 1) for number in range(matrix.shape[1]))
 
     def cells(self, name: str) -> Cells:
         is_there = name.isdigit() and 0 < int(name) <= len(self.fields)
-        return Cells(self._matrix[:, int(name) - 1] if is_there else None)
+        return Cells(self.matrix[:, int(name) - 1] if is_there else None)
 
     def text(self, name: str) -> Text:
         numbers = self.cells(name).numbers
@@ -123,6 +123,13 @@ class _MatrixColumns:
         return False
 
 
+class _MatrixRecords(ColumnRecords):
+    def text(self, name: str) -> Text:
+        """An event needs one row's, so the other rows are not written out."""
+        assert isinstance(self.columns, _MatrixColumns)
+        return _MatrixColumns(self.columns.matrix[self.rows]).text(name)
+
+
 def matrix_records(matrix: Array, source: str, line: int) -> ColumnRecords:
     columns = _MatrixColumns(matrix.astype(np.float64, copy=False))
-    return ColumnRecords(source=source, lines=line + np.arange(len(matrix)), columns=columns)
+    return _MatrixRecords(source=source, lines=line + np.arange(len(matrix)), columns=columns)
