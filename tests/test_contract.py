@@ -67,7 +67,12 @@ def lines_of(kind, count, hosts=("a",)):
     return jsonl(mixed_records(count, hosts=hosts)).splitlines(keepends=True)
 
 
-@pytest.fixture(params=["tidy", "untidy", "untidy, threads"])
+def on(*kinds):
+    """Each law gets the kinds of data that are likeliest to break it."""
+    return pytest.mark.parametrize("kind", kinds, indirect=True)
+
+
+@pytest.fixture
 def kind(request, monkeypatch):
     """With threads, every batch is dealt out, however small."""
     monkeypatch.setattr(lanes, "COUNT", 3 if "threads" in request.param else 1)
@@ -78,6 +83,7 @@ def kind(request, monkeypatch):
 
 
 @every_stage
+@on("untidy")
 def test_causal(name, kind):
     lines = lines_of(kind, 300)
     whole = parse_jsonl(output_of(ungrouped(name), b"".join(lines)))
@@ -90,6 +96,7 @@ def test_causal(name, kind):
 
 
 @every_stage
+@on("tidy", "untidy, threads")
 def test_batch_blind(name, kind, monkeypatch):
     data = b"".join(lines_of(kind, 450, HOSTS))
     models = grouped(name), grouped(name)
@@ -100,6 +107,7 @@ def test_batch_blind(name, kind, monkeypatch):
 
 
 @every_stage
+@on("untidy")
 def test_resumable(name, kind):
     lines = lines_of(kind, 450, HOSTS)
     odd = [at for at, line in enumerate(lines) if b"restart" in line or b"1,234" in line][:3]
@@ -113,6 +121,7 @@ def test_resumable(name, kind):
 
 
 @every_stage
+@on("tidy", "untidy, threads")
 def test_keys_are_independent(name, kind):
     def of_b(lines):
         return [line for line in lines if b'"host": "b"' in line.lower()]
@@ -128,6 +137,7 @@ def test_keys_are_independent(name, kind):
 
 
 @every_stage
+@on("untidy")
 def test_records_are_untouched(name, kind):
     odd = b' , "id" : 123456789012345678901234,"v_id":1.10 }\r\n'
     lines = [line[:-2] + odd for line in lines_of(kind, 80) if line.startswith(b'{"')]
