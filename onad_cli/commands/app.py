@@ -12,6 +12,7 @@ import typer
 from onad_cli import __version__
 from onad_cli.core.errors import OnadError, printable
 from onad_cli.core.memory import keep_freed_memory
+from onad_cli.numerics import compiling
 
 COMMANDS = (
     "run",
@@ -107,9 +108,10 @@ def run_app() -> NoReturn:
     # A kernel that returns should not wait long for a thread that is parsing.
     sys.setswitchinterval(0.0005)
     keep_freed_memory()
+    compiling.may_start_workers = True
     status = exit_status(sys.argv[1:])
     try:
         sys.stderr.flush()
     finally:
-        # All is written. Tearing down numba and Arrow would add a tenth of a second.
+        # All is written. Tearing down LLVM and Arrow would add a tenth of a second.
         os._exit(status)

@@ -6,15 +6,20 @@ from typing import Any, Self
 import numpy as np
 
 from onad_cli.core.batch import Batch
+from onad_cli.forecasting.clock import clock
 from onad_cli.forecasting.finding import FINDING
 from onad_cli.forecasting.level import BASELINES
 from onad_cli.forecasting.noise import SIGMA
-from onad_cli.forecasting.record import Timing, columns, examine_columns, keep_time, relate_columns
-from onad_cli.forecasting.verdict import Verdict, decide, verdicts
+from onad_cli.forecasting.record import Timing, examine_columns, keep_time, relate_columns
+from onad_cli.forecasting.relations import relations
+from onad_cli.forecasting.search import CELLS
+from onad_cli.forecasting.series import SERIES
+from onad_cli.forecasting.verdict import VERDICTS, Verdict, decide
 from onad_cli.forecasting.wording import in_words
 from onad_cli.numerics import lanes
 from onad_cli.numerics.arrays import Array, Ints
 from onad_cli.numerics.keyed import Places
+from onad_cli.numerics.packed import Packed
 from onad_cli.numerics.zones import to_local
 from onad_cli.stages.bars import BELOW_THE_BAR, STEEPNESS, surprise_of
 from onad_cli.stages.detector import Detection, Detector, DetectorOptions, Out
@@ -46,8 +51,10 @@ class Forecast(Detector):
 
     def prepare(self) -> None:
         self.uses_time = bool(self.context.time)
-        self._columns = self.adopt("columns", columns(self.width, self.uses_time))
-        self._verdicts = self.adopt("verdicts", verdicts())
+        self._clock = self.adopt("clock", clock())
+        self._series = self.adopt("series", Packed(self.width, SERIES))
+        self._relations = self.adopt("relations", relations(self.width))
+        self._verdicts = self.adopt("verdicts", Packed(1, VERDICTS))
 
     def compute(self, batch: Batch, rows: Rows, mode: Mode) -> Detection:
         zone = self.options.timezone or self.context.timezone
@@ -71,41 +78,42 @@ class Forecast(Detector):
 
     def _examine(self, rows: Rows, mode: Mode) -> Array:
         findings = np.empty(rows.values.T.shape, FINDING)
-        timing = Timing(np.empty_like(rows.time), np.empty_like(rows.learn), not mode.training)
-        keep_time(self._columns.model.clock, rows, timing)
+        by_row = np.empty_like(rows.time), np.empty_like(rows.learn)
+        timing = Timing(*by_row, not mode.training, self.uses_time)
+        keep_time(self._clock.model, rows, timing)
 
         def examine(first: int, stop: int) -> None:
-            examine_columns(self._columns.model, rows, timing, first, stop, findings)
+            scratch = np.empty(CELLS)
+            examine_columns(self._series.model, rows, timing, first, stop, scratch, findings)
 
         count = min(lanes.COUNT, self.width, 1 + findings.size // _CELLS_A_THREAD)
         edges = (self.width * lane // count for lane in range(count + 1))
         lanes.run([partial(examine, *edge) for edge in pairwise(edges)], own_scratch=True)
         if self.width > 1:
-            relate_columns(self._columns.model.relations, rows, findings)
+            relate_columns(self._relations.model, rows, findings)
         return findings
 
     def believe_counters(self, slots: Ints) -> None:
-        self._columns.model.counter.moves["is_declared"][slots] = 1.0
+        self._series.model["counter"]["moves"]["is_declared"][slots] = 1.0
 
     def inherit(self, old: Self, places: Places) -> None:
         """The columns' relations start again."""
         self._verdicts.copy_from(old._verdicts)
-        ours, theirs = self._columns.parts, old._columns.parts
-        ours["clock"].copy_from(theirs["clock"])
-        for name in ("counter", "series"):
-            ours[name].copy_from(theirs[name], places)
+        self._clock.copy_from(old._clock)
+        self._series.copy_from(old._series, places)
 
     def describe(self, slot: int) -> dict[str, str]:
-        m = self._columns.model
-        return {column.name: in_words(m, slot, at) for at, column in enumerate(self.taken)}
+        step, series = float(self._clock.model.pace[slot]["step"]), self._series.model[slot]
+        pairs = zip(self.taken, series, strict=True)
+        return {column.name: in_words(own, step, self.uses_time) for column, own in pairs}
 
     def summary(self, slot: int) -> dict[str, dict[str, Any]]:
-        s = self._columns.model.series
-        places, in_use = np.arange(self.width), s.status[slot]["baseline"].astype(int) % BASELINES
-        periods = np.c_[s.cycles.cycle[slot]["period"], np.zeros(self.width)]
-        level = s.levels.baseline[slot]["level"] + s.levels.shape[slot]
+        s = self._series.model[slot]
+        places, in_use = np.arange(self.width), s["status"]["baseline"].astype(int) % BASELINES
+        periods = np.c_[s["cycles"]["cycle"]["period"], np.zeros(self.width)]
+        level = s["levels"]["baseline"]["level"] + s["levels"]["shape"]
         return self.by_column(
             centre=level[places, in_use],
-            spread=SIGMA * s.noise.scale[slot]["error"],
+            spread=SIGMA * s["noise"]["scale"]["error"],
             cycle=periods[places, in_use],
         )

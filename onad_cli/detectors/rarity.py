@@ -11,10 +11,11 @@ from onad_cli.core.text import Text, Words
 from onad_cli.core.tokens import Tokenizing, tokenize
 from onad_cli.core.wording import percent
 from onad_cli.forecasting.hold import LONGEST_RECORDS
-from onad_cli.forecasting.peaks import Peaks, Rule, count_record, note, peaks
+from onad_cli.forecasting.peaks import Rule, count_record, note, peak_fields
 from onad_cli.numerics.arrays import Array, Bytes, Flags, Floats, Ints
 from onad_cli.numerics.jit import helper, kernel
 from onad_cli.numerics.keyed import Keyed, Places, amounts
+from onad_cli.numerics.packed import Packed
 from onad_cli.numerics.shares import WINDOW, accepted, arrive, recent_counts, recent_share
 from onad_cli.numerics.tally import count_word, entry_of, tally_arrays, tally_size
 from onad_cli.stages.bars import AT_THE_BAR, BELOW_THE_BAR, surprise_of
@@ -125,16 +126,18 @@ def _learn(m: RarityState, slot: int, rows: WordRows, row: int) -> None:
 
 
 @kernel
-def _against_bars(p: Peaks, surging: Floats, slots: Ints, learn: Flags, surges: Floats) -> None:
+def _against_bars(peaks: Array, surging: Floats, slots: Ints, learn: Flags, surges: Floats) -> None:
     """Put the surges in bars. Values that come in bursts anyway have high ones."""
     for row, slot in enumerate(slots):
         for view in range(surges.shape[1]):
             surge = surges[row, view]
-            bars = surges[row, view] = surge / (_MARGIN * max(p.usual[slot, view, 0], _LEAST_PEAK))
+            bars = surges[row, view] = surge / (
+                _MARGIN * max(peaks[slot, view].usual[0], _LEAST_PEAK)
+            )
             surging[slot, view] = WINDOW if bars > 1 else max(surging[slot, view] - 1, 0.0)
             if learn[row]:
-                note(p, slot, view, 0, surge)
-                count_record(p, slot, view, surging[slot, view] > 0)
+                note(peaks[slot, view], 0, surge)
+                count_record(peaks[slot, view], _PEAK_RULE, surging[slot, view] > 0)
 
 
 @kernel
@@ -200,7 +203,7 @@ class Rarity(Detector):
             clock=amounts(views, history=True),
             memory=float(self.memory),
         )
-        self._peaks = self.adopt("peaks", peaks(views, 1, _PEAK_RULE))
+        self._peaks = self.adopt("peaks", Packed(views, peak_fields(1)))
         self._surging = self.adopt("surging", Keyed())
         self._surging.keep(records=amounts(views, history=True))
 

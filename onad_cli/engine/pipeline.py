@@ -1,5 +1,6 @@
 """Stages in a row: a batch in, results out. It knows no file, flag or terminal."""
 
+import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -30,6 +31,7 @@ from onad_cli.engine.peer_judge import PeerJudge
 from onad_cli.engine.threads import KeyThreads
 from onad_cli.engine.warm_up import WarmUp
 from onad_cli.formats.registry import samples_keyed_by
+from onad_cli.numerics import compiling
 from onad_cli.numerics.arrays import Flags, Ints
 from onad_cli.numerics.counting import count_up
 from onad_cli.numerics.keyed import Keyed
@@ -70,7 +72,7 @@ class Pipeline(Keyed):
         self.incidents = self.adopt("incidents", Incidents(self.keys.key_of, sharing))
         self._meters = self.adopt("meters", Meters(self.chain)) if are_series else None
         self._muting = self.adopt("muting", Muting(self.chain))
-        self._threads = KeyThreads()
+        self._threads, self._has_ordered = KeyThreads(), False
         self._drift = None
         if config.drift:
             from onad_cli.alerting.drift import DriftWatch
@@ -126,6 +128,7 @@ class Pipeline(Keyed):
         times_of: TimesOf | None = None,
     ) -> Results:
         """Score each row, then learn it unless `frozen`."""
+        self._order_kernels(batch)
         mode = FROZEN if frozen else LIVE
         mode = replace(mode, naming=True) if wanted.features else mode
         results, times_of = Results.unscored(len(batch)), times_of or batch.time.take
@@ -140,6 +143,15 @@ class Pipeline(Keyed):
                 self._process(*part, mode, results, times_of)
         results.events.sort(key=lambda each: each.row)
         return results
+
+    def _order_kernels(self, batch: Batch) -> None:
+        """With an empty cache, they are then compiled side by side, not as each is reached."""
+        if self._has_ordered or not (compiling.may_start_workers and len(batch)):
+            return
+        self._has_ordered = True
+        # A stage from another package may not bear a batch of no rows, and then waits its turn.
+        with compiling.ahead(), contextlib.suppress(IndexError, ValueError):
+            self.chain.detect(batch.take(slice(0, 0)), LIVE)
 
     def _in_slots(
         self, batch: Batch, admit: bool, on_reuse: Callable[[Ints, Ints], None] | None = None
@@ -227,6 +239,7 @@ class Pipeline(Keyed):
 
     def admit(self, batch: Batch) -> None:
         """Give its keys their slots, and count their records, ahead of `fit`."""
+        self._order_kernels(batch)
         for segment, _ in self._in_slots(batch, admit=True):
             count_up(self.warm_up.records, segment.slot, segment.learn)
         if any(self.keys.take_losses()):

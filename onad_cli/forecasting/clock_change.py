@@ -3,7 +3,7 @@
 from typing import Any
 
 from onad_cli.numerics.jit import helper
-from onad_cli.numerics.keyed import PerKey, named
+from onad_cli.numerics.keyed import named
 
 HOUR = 3600.0
 # The errors of one change come in waves, on the day's slopes, with at most this long between.
@@ -11,9 +11,8 @@ _LONGEST_CALM = 12 * HOUR
 _SHARE_UNEXPLAINED = 1 / 3
 
 
-def clock_changes(width: int) -> PerKey:
-    """Sums of errors: as they were, and had the shape been earlier or later. Then times."""
-    return named(width, fields="as_is if_earlier if_later above below last_time")
+CLOCK_CHANGE = named(fields="as_is if_earlier if_later above below last_time")
+"""Sums of errors: as they were, and had the shape been earlier or later. Then times."""
 
 
 @helper

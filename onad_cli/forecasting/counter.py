@@ -1,13 +1,13 @@
 """A column that only rises is a running total: what it gains in a step is what is forecast."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from onad_cli.numerics.arrays import Array
 from onad_cli.numerics.jit import helper
-from onad_cli.numerics.keyed import Keyed, named
+from onad_cli.numerics.keyed import named
+from onad_cli.numerics.packed import Fields
 
 # Noise rises this often in a row once in 360,000 tries.
 _FEWEST_RISES = 8
@@ -18,17 +18,10 @@ _FALLS_TO_BECOME, _FALLS_TO_REMAIN = 0.001, 0.003
 _WEIGHT_OF_A_RESTART = 0.1
 
 
-class Counter(NamedTuple):
-    moves: Array
-    last: Array
-
-
-def counter(width: int) -> Keyed:
-    part = Keyed()
-    moves = named(width, fields="records rises falls is_counter is_declared")
-    last = named(width, fields="value time is_known start steps", history=True)
-    part.declare(Counter, moves=moves, last=last)
-    return part
+COUNTER: Fields = {
+    "moves": named(fields="records rises falls is_counter is_declared"),
+    "last": named(fields="value time is_known start steps", history=True),
+}
 
 
 @helper

@@ -5,14 +5,14 @@ the day (or the year, if its records are days apart), the week, and one found in
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from onad_cli.numerics.arrays import Array, Floats, Singles
 from onad_cli.numerics.jit import helper, routine
-from onad_cli.numerics.keyed import Keyed, PerKey, named
+from onad_cli.numerics.keyed import named, singles
 from onad_cli.numerics.moments import LARGEST_SINGLE, clipped
+from onad_cli.numerics.packed import Fields, Record, scratch
 from onad_cli.numerics.seasons import bin_of
 from onad_cli.numerics.vectors import fill
 from onad_cli.numerics.zones import DAY, WEEK
@@ -33,49 +33,37 @@ _LEEWAY_SECONDS = 900.0
 _SHARE_EXPLAINED = 0.7
 
 
-class Cycles(NamedTuple):
-    cycle: Array
-    visits: Singles
-    """For each cycle in turn, each bin's last means, less the level at the time."""
-    near: Array
-    """The medians of the bin last looked up, and of its neighbours."""
-    scratch: Floats
-
-
-def cycles(width: int) -> Keyed:
-    part = Keyed()
-    part.declare(
-        Cycles,
-        cycle=named(
-            width,
-            CYCLES,
-            fields="period bins bin first_bin total count origin is_ready centre offset lag",
-        ),
-        visits=PerKey((width, _STARTS[-1]), np.float32, math.nan),
-        near=named(width, CYCLES, fields="bin is_known before here after", history=True),
-        scratch=np.zeros(_VISITS),
-    )
-    return part
+Cycles = Record
+CYCLE_FIELDS: Fields = {
+    "cycle": named(
+        CYCLES, fields="period bins bin first_bin total count origin is_ready centre offset lag"
+    ),
+    # The medians of the bin last looked up, and of its neighbours.
+    "near": named(CYCLES, fields="bin is_known before here after", history=True),
+    "ordered": scratch(_VISITS),
+    # For each cycle in turn, each bin's last means, less the level at the time.
+    "visits": singles(_STARTS[-1], fill=math.nan),
+}
 
 
 @routine
-def begin_cycle(c: Cycles, slot: int, column: int, which: int, period: float, step: float) -> None:
+def begin_cycle(c: Cycles, which: int, period: float, step: float) -> None:
     """A bin is a whole number of steps. A period of 0 is no cycle."""
-    cycle: Any = c.cycle[slot, column, which]
+    cycle = c.cycle[which]
     steps = max(period / step + 0.5, 1.0) // 1
     cycle.period, cycle.bins = period, -(-steps // -(-steps // _MOST_BINS[which]))
     cycle.count = cycle.total = cycle.is_ready = cycle.offset = cycle.lag = 0.0
     cycle.first_bin = -math.inf
-    c.near[slot, column, which].is_known = 0.0
-    fill(c.visits[slot, column, _STARTS[which] : _STARTS[which + 1]], math.nan)
+    c.near[which].is_known = 0.0
+    fill(c.visits[_STARTS[which] : _STARTS[which + 1]], math.nan)
 
 
 @routine
-def begin_calendar(c: Cycles, slot: int, column: int, step: float, has_time: bool) -> None:
+def begin_calendar(c: Cycles, step: float, has_time: bool) -> None:
     day = DAY if step <= DAY / 3 else YEAR if DAY * 0.9 <= step <= YEAR / 3 else 0.0
-    begin_cycle(c, slot, column, DAILY, day * has_time, step)
-    begin_cycle(c, slot, column, WEEKLY, WEEK * (has_time and step <= 2 * DAY), step)
-    begin_cycle(c, slot, column, FOUND, 0.0, step)
+    begin_cycle(c, DAILY, day * has_time, step)
+    begin_cycle(c, WEEKLY, WEEK * (has_time and step <= 2 * DAY), step)
+    begin_cycle(c, FOUND, 0.0, step)
 
 
 @helper
@@ -87,23 +75,23 @@ def _place(cycle: Any, which: int, number: float) -> tuple[int, int]:
 
 
 @routine
-def _median(visits: Singles, cycle: Any, which: int, number: float, scratch: Floats) -> float:
-    start, size = _place(cycle, which, number)
-    count = 0
-    for mean in visits[start : start + size]:
+def _median(c: Cycles, which: int, number: float) -> float:
+    start, size = _place(c.cycle[which], which, number)
+    ordered, count = c.ordered, 0
+    for mean in c.visits[start : start + size]:
         if not math.isnan(mean):
             at, count = count, count + 1
-            while at and scratch[at - 1] > mean:
-                scratch[at], at = scratch[at - 1], at - 1
-            scratch[at] = mean
-    return float(scratch[(count - 1) // 2] + scratch[count // 2]) / 2 if count else math.nan
+            while at and ordered[at - 1] > mean:
+                ordered[at], at = ordered[at - 1], at - 1
+            ordered[at] = mean
+    return float(ordered[(count - 1) // 2] + ordered[count // 2]) / 2 if count else math.nan
 
 
 @routine
-def _mean_shape(visits: Singles, cycle: Any, which: int, scratch: Floats) -> float:
+def _mean_shape(c: Cycles, which: int) -> float:
     total = count = 0.0
-    for number in range(bin_of(cycle.bins, 1 + _MOST_BINS[which])):
-        median = _median(visits, cycle, which, float(number), scratch)
+    for number in range(bin_of(c.cycle[which].bins, 1 + _MOST_BINS[which])):
+        median = _median(c, which, float(number))
         total, count = (total, count) if math.isnan(median) else (total + median, count + 1)
     return total / max(count, 1.0)
 
@@ -122,16 +110,15 @@ def stretch(cycle: Any, period: float, time: float, step: float) -> None:
 
 
 @helper
-def shape_at(c: Cycles, slot: int, column: int, which: int, position: float, step: float) -> float:
+def shape_at(c: Cycles, which: int, position: float, step: float) -> float:
     """NaN where the cycle has never been."""
-    cycle, visits = c.cycle[slot, column, which], c.visits[slot, column]
-    near: Any = c.near[slot, column, which]
+    cycle, near = c.cycle[which], c.near[which]
     number, is_coarse = np.floor(position), cycle.period > 1.5 * step * cycle.bins
     if not near.is_known or near.bin != number:
-        near.here = _median(visits, cycle, which, number, c.scratch)
+        near.here = _median(c, which, number)
         if is_coarse or math.isnan(near.here):
-            near.before = _median(visits, cycle, which, number - 1, c.scratch)
-            near.after = _median(visits, cycle, which, number + 1, c.scratch)
+            near.before = _median(c, which, number - 1)
+            near.after = _median(c, which, number + 1)
         near.bin, near.is_known = number, 1.0
     if math.isnan(near.here):
         return float(near.after if math.isnan(near.before) else near.before)
@@ -143,15 +130,13 @@ def shape_at(c: Cycles, slot: int, column: int, which: int, position: float, ste
 
 
 @routine
-def enter_bin(
-    c: Cycles, slot: int, column: int, which: int, number: float, last: float, noise: float
-) -> None:
+def enter_bin(c: Cycles, which: int, number: float, last: float, noise: float) -> None:
     """Store the visit that has ended. After one whole turn, the cycle is ready.
 
     If the column then stands far from where it began, that was a trend, and is taken out.
     """
-    cycle: Any = c.cycle[slot, column, which]
-    visits = c.visits[slot, column]
+    cycle = c.cycle[which]
+    visits = c.visits
     if cycle.count:
         start, size = _place(cycle, which, cycle.bin)
         mean = clipped(cycle.total / cycle.count, LARGEST_SINGLE)
@@ -167,28 +152,26 @@ def enter_bin(
             start, size = _place(cycle, which, cycle.first_bin + at)
             for visit in range(start, start + size):
                 visits[visit] -= rise * (at + 0.5) / cycle.bins
-        cycle.centre = _mean_shape(visits, cycle, which, c.scratch)
+        cycle.centre = _mean_shape(c, which)
     elif cycle.is_ready and is_new_turn:
-        cycle.offset = _PULL_BACK * (_mean_shape(visits, cycle, which, c.scratch) - cycle.centre)
+        cycle.offset = _PULL_BACK * (_mean_shape(c, which) - cycle.centre)
 
 
 @routine
-def is_early_or_late(
-    c: Cycles, slot: int, column: int, position: float, error: float, lasted: float
-) -> bool:
+def is_early_or_late(c: Cycles, position: float, error: float, lasted: float) -> bool:
     """Whether the day has a step of this size nearby, and has not been kept waiting too long.
 
     `lasted` is in seconds. A job that is late by more than half its length has failed.
     """
-    cycle, visits = c.cycle[slot, column, DAILY], c.visits[slot, column]
+    cycle = c.cycle[DAILY]
     number, seconds = np.floor(position), cycle.period / cycle.bins
-    here = _median(visits, cycle, DAILY, number, c.scratch)
+    here = _median(c, DAILY, number)
     reach = 1 + bin_of(2 * _LEEWAY_SECONDS // seconds, _MOST_BINS[DAILY])
     nearest, extent = reach, -1
     for side in range(-1, 2, 2):
         bins = 1
         while bins < reach:
-            there = _median(visits, cycle, DAILY, number + side * bins, c.scratch)
+            there = _median(c, DAILY, number + side * bins)
             if (there - here) / error > _SHARE_EXPLAINED:
                 break
             bins += 1
@@ -198,10 +181,10 @@ def is_early_or_late(
 
 
 @routine
-def has_come_twice(c: Cycles, slot: int, column: int, position: float, error: float) -> bool:
+def has_come_twice(c: Cycles, position: float, error: float) -> bool:
     """Whether two of the last visits to this point of the found cycle strayed as far."""
-    cycle, visits, number = c.cycle[slot, column, FOUND], c.visits[slot, column], np.floor(position)
-    here, count = _median(visits, cycle, FOUND, number, c.scratch), 0
+    cycle, visits, number = c.cycle[FOUND], c.visits, np.floor(position)
+    here, count = _median(c, FOUND, number), 0
     start, size = _place(cycle, FOUND, number)
     for mean in visits[start : start + size]:
         count += _SHARE_EXPLAINED < (mean - here) / error < 1 / _SHARE_EXPLAINED
@@ -209,10 +192,8 @@ def has_come_twice(c: Cycles, slot: int, column: int, position: float, error: fl
 
 
 @routine
-def rise_within(
-    c: Cycles, slot: int, column: int, which: int, position: float, seconds: float
-) -> float:
-    cycle, visits, number = c.cycle[slot, column, which], c.visits[slot, column], np.floor(position)
+def rise_within(c: Cycles, which: int, position: float, seconds: float) -> float:
+    cycle, number = c.cycle[which], np.floor(position)
     later = np.floor(position + seconds * cycle.bins / cycle.period)
-    here = _median(visits, cycle, which, number, c.scratch)
-    return _median(visits, cycle, which, later, c.scratch) - here
+    here = _median(c, which, number)
+    return _median(c, which, later) - here

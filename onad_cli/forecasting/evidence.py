@@ -3,13 +3,11 @@
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from onad_cli.forecasting.noise import MEMORY, SIGMA, SLOW_MEMORY
-from onad_cli.numerics.arrays import Array, Floats
 from onad_cli.numerics.jit import helper
-from onad_cli.numerics.keyed import Keyed, named
+from onad_cli.numerics.keyed import named
 from onad_cli.numerics.moments import clipped
+from onad_cli.numerics.packed import Fields, Record, scratch
 
 ERROR, SLOW_ERROR, SHORT_SHIFT, LONG_SHIFT, NOISE, CALM, STUCK, MIX = range(8)
 VIEWS = 8
@@ -59,25 +57,15 @@ class Strength(NamedTuple):
     shift: float
 
 
-class Evidence(NamedTuple):
-    sums: Array
-    usual: Array
-    """The mean size of each sum, that of an error and its square, and the shares of tiny errors and
-    repeats."""
-    views: Floats
-    peaks: Floats
-
-
-def evidence(width: int) -> Keyed:
-    part = Keyed()
-    part.declare(
-        Evidence,
-        sums=named(width, fields="short long noise calm repeats last_slow_error", history=True),
-        usual=named(width, fields="short long noise error square tiny repeats"),
-        views=np.zeros(VIEWS),
-        peaks=np.zeros(VIEWS),
-    )
-    return part
+Evidence = Record
+EVIDENCE: Fields = {
+    "sums": named(fields="short long noise calm repeats last_slow_error", history=True),
+    # The mean size of each sum, that of an error and its square, and the shares of tiny errors and
+    # repeats.
+    "usual": named(fields="short long noise error square tiny repeats"),
+    "views": scratch(VIEWS),
+    "peaks": scratch(VIEWS),
+}
 
 
 @helper

@@ -8,7 +8,7 @@ from typing import Any
 
 from onad_cli.forecasting.evidence import Errors
 from onad_cli.numerics.jit import helper
-from onad_cli.numerics.keyed import PerKey, named
+from onad_cli.numerics.keyed import named
 from onad_cli.numerics.zones import DAY
 
 LONGEST_RECORDS, LONGEST_SECONDS = 500.0, 3 * DAY
@@ -24,13 +24,9 @@ _NEARNESS, _LEAST_NOISES_AWAY = 8.0, 20.0
 _FORMER_RECORDS = 10 * LONGEST_RECORDS
 
 
-def holds(width: int) -> PerKey:
-    return named(width, fields="records since calm is_shift offset", history=True)
-
-
-def formers(width: int) -> PerKey:
-    """What was normal before the last change that outlasted its hold, and at what age that was."""
-    return named(width, fields="baseline level error slow_error repeats age")
+HOLD = named(fields="records since calm is_shift offset", history=True)
+FORMER = named(fields="baseline level error slow_error repeats age")
+"""What was normal before the last change that outlasted its hold, and at what age that was."""
 
 
 @helper

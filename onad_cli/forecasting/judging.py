@@ -1,7 +1,5 @@
 """How odd a value is, given its forecast and the errors before it, and whether it has an excuse."""
 
-from typing import Any
-
 from onad_cli.forecasting.cycles import DAILY, FOUND, has_come_twice, is_early_or_late, position_of
 from onad_cli.forecasting.evidence import (
     ERROR,
@@ -36,30 +34,30 @@ def recognise(s: Series, at: Moment, value: float, f: Forecast) -> tuple[float, 
 
     A value that keeps coming is judged as a flicker, and by how often it comes.
     """
-    slot, column, e, r = at.slot, at.column, f.errors, s.repertoire
-    last, age = s.last[slot, column], s.status[slot, column].age
-    is_discrete = s.evidence.usual[slot, column].repeats > LEAST_SHARE_REPEATED
-    is_discrete &= value != r.has_been[slot, column].mostly
+    e, r = f.errors, s.repertoire
+    last, age = s.last, s.status.age
+    is_discrete = s.evidence.usual.repeats > LEAST_SHARE_REPEATED
+    is_discrete &= value != r.has_been.mostly
     if f.is_event or not (is_discrete and abs(e.slow) > _ODD_NOISES * e.noise):
         return 0.0, 0.0
-    is_run, known, lately = value == last.value, r.odd[slot, column], r.recent[slot, column]
+    is_run, known, lately = value == last.value, r.odd, r.recent
     is_familiar, surge = meet(known, lately, value, last.records, age, is_run, at.learn)
-    if not is_familiar or (is_run and s.evidence.sums[slot, column].repeats >= LONGEST_BLIP):
+    if not is_familiar or (is_run and s.evidence.sums.repeats >= LONGEST_BLIP):
         return 0.0, surge
     return e.slow - clipped(e.slow, _FAMILIAR_NOISES * e.noise), surge
 
 
 @helper
 def judge(s: Series, at: Moment, value: float, f: Forecast, surge: float) -> Judgement:
-    slot, column, v, e = at.slot, at.column, s.evidence, f.errors
-    last, hold, age = s.last[slot, column], s.hold[slot, column], s.status[slot, column].age
-    sums: Any = v.sums[slot, column]
+    v, e = s.evidence, f.errors
+    last, hold, age = s.last, s.hold, s.status.age
+    sums = v.sums
     for view in range(VIEWS):
-        v.peaks[view] = max(s.peaks.usual[slot, column, view], LEAST_PEAKS[view])
+        v.peaks[view] = max(s.peaks.usual[view], LEAST_PEAKS[view])
     is_back = has_returned(sums, e)
     if is_back:
         forget(sums)
-    weigh(v, sums, v.usual[slot, column], e, bool(last.is_known) and value == last.value, age)
+    weigh(v, sums, v.usual, e, bool(last.is_known) and value == last.value, age)
     v.views[MIX] = surge
     lead, highest, lasting, shift = strongest(v)
     error = e.best if lead in (ERROR, NOISE) else e.medium if lead == SHORT_SHIFT else e.slow
@@ -67,13 +65,13 @@ def judge(s: Series, at: Moment, value: float, f: Forecast, surge: float) -> Jud
     if f.setting.hour >= 0 and highest > 1 and lead != STUCK:
         largest = error if abs(error) > abs(e.best) else e.best
         if f.baseline == DAILY:
-            position = position_of(s.cycles.cycle[slot, column, DAILY], at.time, at.step)
+            position = position_of(s.cycles.cycle[DAILY], at.time, at.step)
             lasted = at.step + (at.time - hold.since if hold.records and not hold.calm else 0.0)
-            is_shifted = is_early_or_late(s.cycles, slot, column, position, largest, lasted)
-        is_excused = is_shifted or is_scheduled(s.schedule, slot, column, at.time, largest)
+            is_shifted = is_early_or_late(s.cycles, position, largest, lasted)
+        is_excused = is_shifted or is_scheduled(s.schedule, at.time, largest)
     if f.baseline == FOUND and highest > 1 and not is_excused:
-        position = position_of(s.cycles.cycle[slot, column, FOUND], at.time, at.step)
-        is_excused = has_come_twice(s.cycles, slot, column, position, e.slow)
+        position = position_of(s.cycles.cycle[FOUND], at.time, at.step)
+        is_excused = has_come_twice(s.cycles, position, e.slow)
     trust = age / (age + _YOUTH)
     strength = Strength(lead, highest * trust, lasting * trust, shift * trust)
     return Judgement(strength, error if highest > 1 else e.best, is_back, is_shifted, is_excused)

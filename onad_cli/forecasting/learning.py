@@ -1,7 +1,6 @@
 """What each part takes from a value, and what an incident keeps from it."""
 
 import math
-from typing import Any
 
 from onad_cli.core.limits import WARM_UP
 from onad_cli.forecasting.changing import accept, change_footing, consider_cycle, follow_the_clocks
@@ -30,6 +29,7 @@ from onad_cli.forecasting.search import remember
 from onad_cli.forecasting.series import (
     FEWEST_RECORDS,
     MARGIN,
+    PEAK_RULE,
     Forecast,
     Judgement,
     Moment,
@@ -54,58 +54,57 @@ _LONGEST_JOB_SHARE, _LONGEST_JOB_SECONDS = 0.3, 3 * 3600.0
 @helper
 def _move_levels(s: Series, at: Moment, e: Errors, age: float) -> None:
     """A surprise moves a level no more than noise would."""
-    slot, column, status = at.slot, at.column, s.status[at.slot, at.column]
-    hold: Any = s.hold[slot, column]
+    status = s.status
+    hold = s.hold
     is_surprise = age > FEWEST_RECORDS and abs(e.best) > MARGIN * s.evidence.peaks[ERROR] * e.noise
     memory = _COST_MEMORY
-    if s.levels.baseline[slot, column, WEEKLY].age:
+    if s.levels.baseline[WEEKLY].age:
         memory = min(max(2 * WEEK / at.step, memory), _LONGEST_COST_MEMORY)
     status.cost_records += at.learn
     rate = 1 / min(status.cost_records, memory)
     most_charged = _MOST_NOISES_CHARGED * e.noise if age > FEWEST_RECORDS else math.inf
     for which in range(BASELINES):
-        if not s.levels.baseline[slot, column, which].age:
+        if not s.levels.baseline[which].age:
             continue
         if at.learn and hold.records <= _HELD_RECORDS_CHARGED:
-            charge(s.levels, slot, column, which, rate, most_charged)
+            charge(s.levels, which, rate, most_charged)
         if not (hold.records and hold.is_shift):
             most = e.noise if is_surprise else math.inf
-            smooth(s.levels, slot, column, which, most, at.learn and not hold.records)
+            smooth(s.levels, which, most, at.learn and not hold.records)
 
 
 @helper
 def _learn_cycles(s: Series, at: Moment, value: float, in_use: int, age: float) -> None:
-    slot, column = at.slot, at.column
-    status, hold = s.status[slot, column], s.hold[slot, column]
+    status, hold = s.status, s.hold
     lasted = at.time - hold.since if hold.records else 0.0
     for which in range(CYCLES):
-        cycle: Any = s.cycles.cycle[slot, column, which]
-        baseline = s.levels.baseline[slot, column, which]
+        cycle = s.cycles.cycle[which]
+        baseline = s.levels.baseline[which]
         if cycle.period and lasted <= _LONGEST_JOB_SHARE * cycle.period:
             cycle.total += value - (baseline.level + cycle.offset if baseline.age else cycle.origin)
             cycle.count += 1
     if at.step:
-        lag = remember(s.past, slot, column, at.time / at.step, value - status.origin)
+        lag = remember(s.past, at.time / at.step, value - status.origin, at.scratch)
         if lag:
             consider_cycle(s, at, lag * at.step, in_use)
     if not hold.records and not bin_of(age, _CHOOSE_EVERY):
-        status.baseline = best_baseline(s.levels, slot, column, in_use, at.time)
+        status.baseline = best_baseline(s.levels, in_use, at.time)
         if status.baseline != in_use:
-            change_footing(s, slot, column)
-            start_over(s.peaks, slot, column)
+            change_footing(s)
+            start_over(s.peaks)
 
 
 @helper
-def _is_switched_off(s: Series, slot: int, column: int) -> bool:
+def _is_switched_off(s: Series) -> bool:
     """Such a column keeps the noise that it had, for when it comes back."""
-    is_still = s.evidence.usual[slot, column].repeats > _STILL_SHARE
-    return bool(is_still and s.former[slot, column].age and s.evidence.sums[slot, column].repeats)
+    is_still = s.evidence.usual.repeats > _STILL_SHARE
+    return bool(is_still and s.former.age and s.evidence.sums.repeats)
 
 
 @helper
 def _learn_noise(s: Series, at: Moment, f: Forecast, is_odd: bool, age: float) -> None:
-    slot, column, v, e = at.slot, at.column, s.evidence, f.errors
-    scale: Any = s.noise.scale[slot, column]
+    v, e = s.evidence, f.errors
+    scale = s.noise.scale
     scale.records += 1
     most = MOST_PEAKS / 2 if age > FEWEST_RECORDS else math.inf
     error = min(abs(e.best), most * v.peaks[ERROR] * e.noise)
@@ -113,25 +112,25 @@ def _learn_noise(s: Series, at: Moment, f: Forecast, is_odd: bool, age: float) -
     scale.error += (error / e.factor - scale.error) / min(scale.records, MEMORY)
     scale.slow_error += (slow_error / e.factor - scale.slow_error) / min(scale.records, SLOW_MEMORY)
     if not is_odd or scale.records < WARM_UP:
-        learn_usual(v, v.sums[slot, column], v.usual[slot, column], scale.records)
+        learn_usual(v, v.sums, v.usual, scale.records)
     if age > FEWEST_RECORDS:
-        learn_tail(v, v.usual[slot, column], scale.records)
-    learn_repeats(v.sums[slot, column], v.usual[slot, column], age)
+        learn_tail(v, v.usual, scale.records)
+    learn_repeats(v.sums, v.usual, age)
     learn_reference(scale, error, e.floor)
     if age > WARM_UP:
-        learn_factors(s.noise, slot, column, f.setting, abs(e.best) / scale.reference, at.step)
+        learn_factors(s.noise, f.setting, abs(e.best) / scale.reference, at.step)
 
 
 @helper
 def absorb(s: Series, at: Moment, f: Forecast, j: Judgement) -> None:
     """Holds and quick smoothers always follow the value. The rest does if `at.learn`."""
-    slot, column, e, strength = at.slot, at.column, f.errors, j.strength
-    hold, age = s.hold[slot, column], s.status[slot, column].age
+    e, strength = f.errors, j.strength
+    hold, age = s.hold, s.status.age
     is_held = age >= WARM_UP and strength.lasting > (1.0 if hold.records else MARGIN)
     is_held &= at.is_believed or hold.records > 0
     follow(hold, is_held, strength.shift > 1, j.is_back, e, at.time)
     if at.learn and has_lasted(hold, at.time, age):
-        accept(s, slot, column, f.baseline)
+        accept(s, f.baseline)
     else:
         _move_levels(s, at, e, age)
     if not at.learn:
@@ -141,14 +140,14 @@ def absorb(s: Series, at: Moment, f: Forecast, j: Judgement) -> None:
         is_job = not hold.records or at.time - hold.since < _LONGEST_JOB_SECONDS
         largest = j.error if abs(j.error) > abs(e.best) else e.best
         is_news = is_odd and is_job and not j.is_shifted
-        learn_surprise(s.schedule, slot, column, at.time, largest * is_news)
+        learn_surprise(s.schedule, at.time, largest * is_news)
         if is_odd and f.baseline in (DAILY, WEEKLY):
             follow_the_clocks(s, at, f.baseline, e.slow)
-    shaped: Any = s.levels.baseline[slot, column, f.shaped_by]
-    shaped.anchor += learn_size(s.size[slot, column], f.deviations, age) / min(shaped.age, LONG_RUN)
-    if hold.records <= 1 and not _is_switched_off(s, slot, column):
+    shaped = s.levels.baseline[f.shaped_by]
+    shaped.anchor += learn_size(s.size, f.deviations, age) / min(shaped.age, LONG_RUN)
+    if hold.records <= 1 and not _is_switched_off(s):
         _learn_noise(s, at, f, is_odd, age)
     for view in range(VIEWS * (age > FEWEST_RECORDS and not j.is_excused)):
-        note(s.peaks, slot, column, view, abs(s.evidence.views[view]))
-    count_record(s.peaks, slot, column, hold.records > 0)
+        note(s.peaks, view, abs(s.evidence.views[view]))
+    count_record(s.peaks, PEAK_RULE, hold.records > 0)
     _learn_cycles(s, at, f.deviations.value, f.baseline, age)

@@ -3,9 +3,9 @@
 import math
 from typing import Any, NamedTuple
 
-from onad_cli.numerics.arrays import Array, Floats
 from onad_cli.numerics.jit import helper
-from onad_cli.numerics.keyed import Keyed, amounts, floats, named
+from onad_cli.numerics.keyed import amounts, floats, named
+from onad_cli.numerics.packed import Fields, Record
 from onad_cli.numerics.seasons import bin_of
 
 # The standard deviation of a normal variable, for a mean absolute value of one.
@@ -28,15 +28,6 @@ _ROUNDING = 1e-12
 _DOUBT = 8.0
 
 
-class Noise(NamedTuple):
-    scale: Array
-    """Mean absolute errors: of the best and the slow forecast at a factor of one, and the one that
-    factors are measured against. Then the smallest step, the first value but zero, and a cell."""
-    factors: Floats
-    """For each hour, and then for each level."""
-    records: Floats
-
-
 class Setting(NamedTuple):
     """A record's cells in `factors`. A column that has no days has the hour -1."""
 
@@ -44,15 +35,15 @@ class Setting(NamedTuple):
     level: int
 
 
-def noise(width: int) -> Keyed:
-    part = Keyed()
-    part.declare(
-        Noise,
-        scale=named(width, fields="records error slow_error reference grain unit level"),
-        factors=floats(width, HOURS + _LEVELS, fill=1.0),
-        records=amounts(width, HOURS + _LEVELS),
-    )
-    return part
+Noise = Record
+NOISE_FIELDS: Fields = {
+    # Mean absolute errors: of the best and the slow forecast at a factor of one, and the one that
+    # factors are measured against. Then the smallest step, the first value but zero, and a cell.
+    "scale": named(fields="records error slow_error reference grain unit level"),
+    # For each hour, and then for each level.
+    "factors": floats(HOURS + _LEVELS, fill=1.0),
+    "records": amounts(HOURS + _LEVELS),
+}
 
 
 @helper
@@ -72,25 +63,25 @@ def doubt_of(spread: float, step: float, records: float) -> float:
 
 
 @helper
-def level_cell(n: Noise, slot: int, column: int, expected: float, learn: bool) -> int:
+def level_cell(n: Noise, expected: float, learn: bool) -> int:
     """A level that is new starts from the last one's noise. Those near zero are all one."""
-    scale: Any = n.scale[slot, column]
+    scale = n.scale
     ratio = (abs(expected) + scale.reference) / scale.unit
     cell = HOURS + bin_of(_LEVELS_AN_OCTAVE * math.log2(ratio) + 0.5, _LEVELS)
     last = HOURS + bin_of(scale.level - HOURS, _LEVELS)
-    if learn and not n.records[slot, column, cell]:
-        n.factors[slot, column, cell] = n.factors[slot, column, last]
-    return cell if learn or n.records[slot, column, cell] else last
+    if learn and not n.records[cell]:
+        n.factors[cell] = n.factors[last]
+    return cell if learn or n.records[cell] else last
 
 
 @helper
-def _factor(n: Noise, slot: int, column: int, cell: int) -> float:
-    return float(max(n.factors[slot, column, cell], _QUIETEST)) if cell >= 0 else 1.0
+def _factor(n: Noise, cell: int) -> float:
+    return float(max(n.factors[cell], _QUIETEST)) if cell >= 0 else 1.0
 
 
 @helper
-def factor_of(n: Noise, slot: int, column: int, setting: Setting) -> float:
-    return _factor(n, slot, column, setting.hour) * _factor(n, slot, column, setting.level)
+def factor_of(n: Noise, setting: Setting) -> float:
+    return _factor(n, setting.hour) * _factor(n, setting.level)
 
 
 @helper
@@ -112,27 +103,23 @@ def learn_reference(scale: Any, error: float, floor: float) -> None:
 
 
 @helper
-def _learn_factor(
-    n: Noise, slot: int, column: int, cell: int, ratio: float, weight: float, memory: float
-) -> None:
-    factors, records = n.factors[slot, column], n.records[slot, column]
+def _learn_factor(n: Noise, cell: int, ratio: float, weight: float, memory: float) -> None:
+    factors, records = n.factors, n.records
     records[cell] += weight
     rate = weight / (min(records[cell], memory) + _PRIOR_RECORDS)
     factors[cell] += rate * (min(ratio, 3 * max(factors[cell], 0.3)) - factors[cell])
 
 
 @helper
-def learn_factors(
-    n: Noise, slot: int, column: int, setting: Setting, ratio: float, step: float
-) -> None:
+def learn_factors(n: Noise, setting: Setting, ratio: float, step: float) -> None:
     """`ratio` is an error over the usual one. The hour learns what the level leaves."""
-    for_hour = ratio / _factor(n, slot, column, setting.level)
-    _learn_factor(n, slot, column, setting.level, ratio, 1.0, MEMORY)
-    n.scale[slot, column].level = setting.level
+    for_hour = ratio / _factor(n, setting.level)
+    _learn_factor(n, setting.level, ratio, 1.0, MEMORY)
+    n.scale.level = setting.level
     if setting.hour >= 0:
         memory = max(_DAYS_REMEMBERED * 3600 / step, _LEAST_MEMORY)
         # Where records are few, neighbours share them.
         reach = int(step > _FEW_RECORDS_SECONDS)
         for shift in range(-reach, reach + 1):
             weight = min(step / 3600, 1.0) if shift else 1.0
-            _learn_factor(n, slot, column, (setting.hour + shift) % HOURS, for_hour, weight, memory)
+            _learn_factor(n, (setting.hour + shift) % HOURS, for_hour, weight, memory)

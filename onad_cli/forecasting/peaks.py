@@ -4,12 +4,13 @@ Peaks count events, not records, so a long incident weighs no more than a short 
 assumed of the distribution. What comes more often than the rank allows is normal.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from onad_cli.numerics.arrays import Array, Floats, Singles
+from onad_cli.numerics.arrays import Array, Singles
 from onad_cli.numerics.jit import helper, routine
-from onad_cli.numerics.keyed import Keyed, amounts, indexes, named, singles
+from onad_cli.numerics.keyed import amounts, indexes, named, singles
 from onad_cli.numerics.moments import LARGEST_SINGLE
+from onad_cli.numerics.packed import Fields, Record
 from onad_cli.numerics.seasons import bin_of
 from onad_cli.numerics.vectors import fill
 
@@ -39,38 +40,26 @@ class Rule(NamedTuple):
     """Of its life. The first peaks come from a poorer forecast."""
 
 
-class Peaks(NamedTuple):
-    """For each of some groups, several statistics whose stretches end together."""
-
-    stretch: Array
-    peak: Floats
-    usual: Floats
-    typical: Floats
-    """The geometric mean of the peaks."""
-    highest: Singles
-    ages: Array
-    rule: Rule
+Peaks = Record
 
 
-def peaks(groups: int, statistics: int, rule: Rule) -> Keyed:
-    part = Keyed()
-    part.declare(
-        Peaks,
-        stretch=named(groups, fields="records ended is_spent"),
-        peak=amounts(groups, statistics),
-        usual=amounts(groups, statistics),
-        typical=amounts(groups, statistics),
-        highest=singles(groups, statistics, _KEPT),
-        ages=indexes(groups, statistics, _KEPT, below=_STRETCHES_REMEMBERED),
-        rule=rule,
-    )
-    return part
+def peak_fields(statistics: int) -> Fields:
+    """For several statistics whose stretches end together."""
+    return {
+        "stretch": named(fields="records ended is_spent"),
+        "peak": amounts(statistics),
+        "usual": amounts(statistics),
+        # The geometric mean of the peaks.
+        "typical": amounts(statistics),
+        "highest": singles(statistics, _KEPT),
+        "ages": indexes(statistics, _KEPT, below=_STRETCHES_REMEMBERED),
+    }
 
 
 @helper
-def note(p: Peaks, slot: int, group: int, statistic: int, value: float) -> None:
-    if value > p.peak[slot, group, statistic] and not p.stretch[slot, group].is_spent:
-        p.peak[slot, group, statistic] = min(value, LARGEST_SINGLE)
+def note(p: Peaks, statistic: int, value: float) -> None:
+    if value > p.peak[statistic] and not p.stretch.is_spent:
+        p.peak[statistic] = min(value, LARGEST_SINGLE)
 
 
 @routine
@@ -91,17 +80,17 @@ def _rank(highest: Singles, ages: Array, peak: float, memory: float) -> None:
 
 
 @routine
-def _end_stretch(p: Peaks, slot: int, group: int, ended: float) -> None:
-    remembered, rule = min(ended, _STRETCHES_REMEMBERED), p.rule
+def _end_stretch(p: Peaks, rule: Rule, ended: float) -> None:
+    remembered = min(ended, _STRETCHES_REMEMBERED)
     # While there are few stretches, two thirds of them lie below the usual peak.
     rank = min(rule.least_rank + rule.rank_share * remembered, ended / 3 + 1)
     memory = min(_FIRST_MEMORY + rule.share_remembered * ended, _STRETCHES_REMEMBERED)
     place = bin_of(rank - 1, _KEPT)
     common_place = max(bin_of(_COMMON_SHARE * remembered, _KEPT), place)
-    for statistic in range(p.peak.shape[2]):
-        highest = p.highest[slot, group, statistic]
-        peak, typical = p.peak[slot, group, statistic], p.typical[slot, group, statistic]
-        _rank(highest, p.ages[slot, group, statistic], peak, memory)
+    for statistic in range(len(p.peak)):
+        highest = p.highest[statistic]
+        peak, typical = p.peak[statistic], p.typical[statistic]
+        _rank(highest, p.ages[statistic], peak, memory)
         usual, common = float(highest[place]), float(highest[common_place])
         if rule.minds_gap and usual > _GAP * common > 0:
             usual = common * _NORMAL_RATIO
@@ -110,25 +99,25 @@ def _end_stretch(p: Peaks, slot: int, group: int, ended: float) -> None:
             typical = typical or peak
             typical *= (peak / typical) ** (1 / min(ended, _TYPICAL_MEMORY))
             usual *= max(min(usual / typical, _LARGEST_RATIO) / _NORMAL_RATIO, 1.0) ** rule.tail
-        p.usual[slot, group, statistic], p.peak[slot, group, statistic] = usual, 0.0
-        p.typical[slot, group, statistic] = typical
+        p.usual[statistic], p.peak[statistic] = usual, 0.0
+        p.typical[statistic] = typical
 
 
 @routine
-def start_over(p: Peaks, slot: int, group: int) -> None:
+def start_over(p: Peaks) -> None:
     """The usual peaks stand until the next stretch ends."""
-    p.stretch[slot, group].ended = 0.0
-    for statistic in range(p.peak.shape[2]):
-        p.peak[slot, group, statistic] = p.typical[slot, group, statistic] = 0.0
-        fill(p.highest[slot, group, statistic], 0.0)
+    p.stretch.ended = 0.0
+    for statistic in range(len(p.peak)):
+        p.peak[statistic] = p.typical[statistic] = 0.0
+        fill(p.highest[statistic], 0.0)
 
 
 @helper
-def count_record(p: Peaks, slot: int, group: int, in_incident: bool) -> None:
+def count_record(p: Peaks, rule: Rule, in_incident: bool) -> None:
     """An incident that outlasts its stretch gives no second peak."""
-    stretch: Any = p.stretch[slot, group]
+    stretch = p.stretch
     stretch.is_spent *= in_incident
     stretch.records += not stretch.is_spent
-    if stretch.records >= p.rule.length:
+    if stretch.records >= rule.length:
         stretch.records, stretch.ended, stretch.is_spent = 0.0, stretch.ended + 1, in_incident
-        _end_stretch(p, slot, group, stretch.ended)
+        _end_stretch(p, rule, stretch.ended)

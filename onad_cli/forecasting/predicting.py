@@ -40,32 +40,32 @@ _LONGEST_GAP = 1000.0
 @routine
 def _try_cycle(s: Series, at: Moment, which: int, in_use: int) -> None:
     """A cycle that has come round once gets a level, and one more turn to prove itself."""
-    slot, column, v = at.slot, at.column, s.levels
-    usual = v.baseline[slot, column, in_use].level + v.lead[slot, column, in_use, MEDIUM + 1]
-    level = usual + v.shape[slot, column, in_use] - v.shape[slot, column, which]
-    begin_baseline(v, slot, column, which, level, in_use)
-    v.baseline[slot, column, which].proven_at = at.time + s.cycles.cycle[slot, column, which].period
-    s.status[slot, column].cost_records = min(s.status[slot, column].cost_records, WARM_UP)
+    v = s.levels
+    usual = v.baseline[in_use].level + v.lead[in_use, MEDIUM + 1]
+    level = usual + v.shape[in_use] - v.shape[which]
+    begin_baseline(v, which, level, in_use)
+    v.baseline[which].proven_at = at.time + s.cycles.cycle[which].period
+    s.status.cost_records = min(s.status.cost_records, WARM_UP)
 
 
 @helper
 def _find_shapes(s: Series, at: Moment, value: float, in_use: int) -> None:
-    slot, column, last = at.slot, at.column, s.last[at.slot, at.column]
+    last = s.last
     for which in range(CYCLES):
-        cycle: Any = s.cycles.cycle[slot, column, which]
+        cycle = s.cycles.cycle[which]
         if not cycle.period:
             continue
         position = position_of(cycle, at.time, at.step)
         if at.learn and (np.floor(position) != cycle.bin or cycle.first_bin == -math.inf):
             before = last.value if last.is_known else value
-            error = s.noise.scale[slot, column].error
-            enter_bin(s.cycles, slot, column, which, np.floor(position), before, error)
+            error = s.noise.scale.error
+            enter_bin(s.cycles, which, np.floor(position), before, error)
         if not cycle.is_ready:
             continue
-        shape = shape_at(s.cycles, slot, column, which, position, at.step)
+        shape = shape_at(s.cycles, which, position, at.step)
         if not math.isnan(shape):
-            s.levels.shape[slot, column, which] = shape
-            if at.learn and not s.levels.baseline[slot, column, which].age:
+            s.levels.shape[which] = shape
+            if at.learn and not s.levels.baseline[which].age:
                 _try_cycle(s, at, which, in_use)
 
 
@@ -78,34 +78,32 @@ def steps_since(status: Any, at: Moment) -> float:
 
 @helper
 def predict(s: Series, at: Moment, value: float, steps: float) -> Forecast:
-    slot, column, v = at.slot, at.column, s.levels
-    scale, usual = s.noise.scale[slot, column], s.size[slot, column]
-    in_use = bin_of(s.status[slot, column].baseline, BASELINES)
+    v = s.levels
+    scale, usual = s.noise.scale, s.size
+    in_use = bin_of(s.status.baseline, BASELINES)
     _find_shapes(s, at, value, in_use)
     for which in range(BASELINES):
-        if v.baseline[slot, column, which].age:
-            compare(v, slot, column, which, value, steps, at.learn)
-    errors, speed = v.errors[in_use], best_speed(v, slot, column, in_use)
+        if v.baseline[which].age:
+            compare(v, which, value, steps, at.learn)
+    errors, speed = v.errors[in_use], best_speed(v, in_use)
     best = errors[speed]
     # A quick smoother may have been held at a stray value.
-    if s.hold[slot, column].records and abs(errors[MEDIUM]) < abs(best):
+    if s.hold.records and abs(errors[MEDIUM]) < abs(best):
         best = errors[MEDIUM]
-    has_days = s.cycles.cycle[slot, column, DAILY].period == DAY
+    has_days = s.cycles.cycle[DAILY].period == DAY
     setting = Setting(
         bin_of(at.time / 3600, HOURS) if has_days else -1,
-        level_cell(s.noise, slot, column, value - best, at.learn),
+        level_cell(s.noise, value - best, at.learn),
     )
-    factor = factor_of(s.noise, slot, column, setting)
-    is_whole = not s.repertoire.has_been[slot, column].fractional
+    factor = factor_of(s.noise, setting)
+    is_whole = not s.repertoire.has_been.fractional
     is_event = in_use != NO_CYCLE and abs(value - errors[SLOW] - usual.mean) > scale.grain / 2
     floor = floor_of(scale, value - errors[SLOW], is_whole, is_event)
     noise = max(SIGMA * scale.error * factor, floor)
     slow_noise = max(SIGMA * scale.slow_error * factor, floor)
     doubt = doubt_of(slow_noise, noise, min(scale.records, SLOW_MEMORY))
-    shaped_by = DAILY if in_use == NO_CYCLE and v.baseline[slot, column, DAILY].age else in_use
-    from_shape = (
-        value - v.shape[slot, column, shaped_by] - v.baseline[slot, column, shaped_by].anchor
-    )
+    shaped_by = DAILY if in_use == NO_CYCLE and v.baseline[DAILY].age else in_use
+    from_shape = value - v.shape[shaped_by] - v.baseline[shaped_by].anchor
     return Forecast(
         in_use,
         shaped_by,

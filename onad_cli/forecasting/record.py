@@ -4,16 +4,15 @@ import math
 from typing import Any, NamedTuple
 
 from onad_cli.core.limits import WARM_UP
-from onad_cli.forecasting.clock import Clock, clock, tick
+from onad_cli.forecasting.clock import Clock, tick
 from onad_cli.forecasting.column import examine
-from onad_cli.forecasting.counter import Counter, changes_kind, counter, signal_of
+from onad_cli.forecasting.counter import changes_kind, signal_of
 from onad_cli.forecasting.finding import clear, expect
-from onad_cli.forecasting.relations import Relations, follow_footing, relate, relations
+from onad_cli.forecasting.relations import Relations, follow_footing, relate
 from onad_cli.forecasting.repertoire import learn_kind
-from onad_cli.forecasting.series import MARGIN, Moment, Series, series
+from onad_cli.forecasting.series import MARGIN, Moment, Series
 from onad_cli.numerics.arrays import Array, Flags, Floats
 from onad_cli.numerics.jit import helper, kernel
-from onad_cli.numerics.keyed import Keyed
 from onad_cli.numerics.moments import softened
 from onad_cli.stages.fence import LARGEST_LEARNED
 from onad_cli.stages.stage import Rows
@@ -24,37 +23,17 @@ _KNEE = 3.0
 _SURE_VOTES = 10
 
 
-class Columns(NamedTuple):
-    clock: Clock
-    counter: Counter
-    series: Series
-    relations: Relations
-
-
 class Timing(NamedTuple):
     step: Floats
     is_believed: Flags
     is_live: bool
     """The rows are not those of a warm-up or a training set."""
-
-
-def columns(width: int, has_time: bool) -> Keyed:
-    part = Keyed()
-    parts = {
-        "clock": clock(),
-        "counter": counter(width),
-        "series": series(width, has_time),
-        "relations": relations(width),
-    }
-    part.declare(Columns, **{name: part.adopt(name, each) for name, each in parts.items()})
-    return part
+    has_calendar: bool
 
 
 @helper
-def _examine_value(m: Columns, at: Moment, value: float, found: Any) -> None:
-    slot, column, s = at.slot, at.column, m.series
-    moves, last = m.counter.moves[slot, column], m.counter.last[slot, column]
-    status, has_been = s.status[slot, column], s.repertoire.has_been[slot, column]
+def _examine_value(s: Series, at: Moment, value: float, found: Any) -> None:
+    moves, last, status, has_been = s.counter.moves, s.counter.last, s.status, s.repertoire.has_been
     if at.learn:
         learn_kind(has_been, value)
         if changes_kind(moves, last, value):
@@ -89,19 +68,25 @@ def keep_time(c: Clock, rows: Rows, timing: Timing) -> None:
 
 @kernel
 def examine_columns(
-    m: Columns, rows: Rows, timing: Timing, first: int, stop: int, findings: Array
+    series: Array,
+    rows: Rows,
+    timing: Timing,
+    first: int,
+    stop: int,
+    scratch: Floats,
+    findings: Array,
 ) -> None:
     for column in range(first, stop):
         for row, slot in enumerate(rows.slot):
-            found, learn = findings[column, row], rows.learn[row]
+            s, found, learn = series[slot, column], findings[column, row], rows.learn[row]
             clear(found)
-            is_warming = m.counter.moves[slot, column].records < WARM_UP
+            is_warming = s.counter.moves.records < WARM_UP
             values: Floats = rows.bounded if is_warming and learn else rows.values
             if math.isnan(values[row, column]):
                 continue
             time, step, is_believed = rows.time[row], timing.step[row], timing.is_believed[row]
-            at = Moment(slot, column, time, step, learn, is_believed)
-            _examine_value(m, at, softened(values[row, column], LARGEST_LEARNED), found)
+            at = Moment(time, step, learn, is_believed, timing.has_calendar, scratch)
+            _examine_value(s, at, softened(values[row, column], LARGEST_LEARNED), found)
             if is_warming and timing.is_live:
                 # It has come later than its key, and has a warm-up of its own.
                 clear(found)

@@ -11,12 +11,13 @@ import numpy as np
 
 from onad_cli.core.limits import WARM_UP
 from onad_cli.forecasting.hold import longest_hold
-from onad_cli.forecasting.peaks import Peaks, count_record, note, peaks
+from onad_cli.forecasting.peaks import count_record, note, peak_fields
 from onad_cli.forecasting.series import MARGIN, PEAK_RULE
 from onad_cli.numerics.arrays import Array, Floats
 from onad_cli.numerics.jit import helper, routine
 from onad_cli.numerics.keyed import Keyed, floats, named
 from onad_cli.numerics.moments import clipped
+from onad_cli.numerics.packed import Packed
 from onad_cli.numerics.precision import invert, multiply
 from onad_cli.numerics.vectors import fill
 
@@ -51,7 +52,7 @@ class Relations(NamedTuple):
     covariance: Floats
     precision: Floats
     """The inverse of the correlations."""
-    peaks: Peaks
+    peaks: Array
     in_hand: Array
     """For each column of the record: its value less its cycle, or NaN if missing or excused."""
     centred: Floats
@@ -76,7 +77,7 @@ def relations(width: int) -> Keyed:
         recent=named(blocks, size, fields="size error", history=True),
         covariance=floats(blocks, size, size),
         precision=floats(blocks, size, size),
-        peaks=part.adopt("peaks", peaks(blocks, 2, PEAK_RULE)),
+        peaks=part.adopt("peaks", Packed(blocks, peak_fields(2))),
         in_hand=np.full(max(blocks * size, width), np.nan, _IN_HAND),
         centred=np.zeros(size),
         pull=np.zeros(size),
@@ -150,7 +151,7 @@ def relate(r: Relations, slot: int, block: int, learn: bool) -> Breach:
     """The block's worst column. While one that is tied has no value to go by, there is none."""
     size = len(r.centred)
     members, precision = r.member[slot, block], r.precision[slot, block]
-    values, alarm = r.in_hand[block * size :], r.alarm[slot, block]
+    values, alarm, peaks = r.in_hand[block * size :], r.alarm[slot, block], r.peaks[slot, block]
     has_culprit = False
     for at in range(size):
         has_culprit |= values[at].is_odd == 1 and precision[at, at] > _LEAST_INFLUENCE
@@ -159,8 +160,8 @@ def relate(r: Relations, slot: int, block: int, learn: bool) -> Breach:
             return Breach(0, 0.0, 0.0, 0.0)
         r.centred[at] = z if abs(z) < 1e100 else 0.0
     multiply(precision, r.centred, r.pull)
-    sudden_peak = max(r.peaks.usual[slot, block, _SUDDEN], _LEAST_SUDDEN)
-    lasting_peak = max(r.peaks.usual[slot, block, _LASTING], _LEAST_LASTING)
+    sudden_peak = max(peaks.usual[_SUDDEN], _LEAST_SUDDEN)
+    lasting_peak = max(peaks.usual[_LASTING], _LEAST_LASTING)
     worst, is_calm = Breach(0, 0.0, 0.0, 0.0), learn and not alarm.records
     for at in range(size):
         member: Any = members[at]
@@ -184,8 +185,8 @@ def relate(r: Relations, slot: int, block: int, learn: bool) -> Breach:
             recent.size += _LASTING_RATE * (min(sudden, MARGIN * sudden_peak) - recent.size)
         lasting = recent.size - _MEAN_SIZE
         if learn:
-            note(r.peaks, slot, block, _SUDDEN, sudden)
-            note(r.peaks, slot, block, _LASTING, lasting)
+            note(peaks, _SUDDEN, sudden)
+            note(peaks, _LASTING, lasting)
         oddness = max(sudden / sudden_peak, lasting / lasting_peak)
         # One that is odd in itself takes the blame, which two columns could not otherwise settle.
         if oddness > worst.oddness and (values[at].is_odd or not has_culprit):
@@ -194,7 +195,7 @@ def relate(r: Relations, slot: int, block: int, learn: bool) -> Breach:
             worst = Breach(column, oddness, implied, MARGIN * sudden_peak * doubt * unit)
     alarm.records = (alarm.records + 1) * (worst.oddness > (1.0 if alarm.records else MARGIN))
     if learn:
-        count_record(r.peaks, slot, block, alarm.records > 0)
+        count_record(peaks, PEAK_RULE, alarm.records > 0)
         if not alarm.records:
             _learn(r, slot, block)
         elif alarm.records > longest_hold(members[worst.column % size].records):

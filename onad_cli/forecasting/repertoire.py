@@ -7,7 +7,8 @@ import numpy as np
 from onad_cli.forecasting.hold import LONGEST_RECORDS
 from onad_cli.numerics.arrays import Array
 from onad_cli.numerics.jit import helper, routine
-from onad_cli.numerics.keyed import Keyed, named
+from onad_cli.numerics.keyed import named
+from onad_cli.numerics.packed import Fields
 from onad_cli.numerics.shares import accepted, arrive, recent_counts
 
 _KEPT = 8
@@ -16,27 +17,17 @@ _MOST_VOTES = 100.0
 _TIMES_TO_BE_FAMILIAR = 2
 
 
-class Repertoire(NamedTuple):
-    has_been: Array
-    odd: Array
-    """How many records have had each value, and in how many separate runs."""
-    recent: Array
-
-
 class Acquaintance(NamedTuple):
     is_familiar: bool
     surge: float
 
 
-def repertoire(width: int) -> Keyed:
-    part = Keyed()
-    part.declare(
-        Repertoire,
-        has_been=named(width, fields="negative fractional mostly votes"),
-        odd=named(width, _KEPT, fields="value times visits"),
-        recent=recent_counts(width, _KEPT),
-    )
-    return part
+REPERTOIRE: Fields = {
+    "has_been": named(fields="negative fractional mostly votes"),
+    # How many records have had each value, and in how many separate runs.
+    "odd": named(_KEPT, fields="value times visits"),
+    "recent": recent_counts(_KEPT),
+}
 
 
 @helper

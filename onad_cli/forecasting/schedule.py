@@ -4,13 +4,13 @@ This covers what a cycle cannot: a job that starts a little late, or is shorter 
 """
 
 import math
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from onad_cli.numerics.arrays import Array
 from onad_cli.numerics.jit import helper, routine
-from onad_cli.numerics.keyed import Keyed, PerKey, named
+from onad_cli.numerics.keyed import PerKey, named
+from onad_cli.numerics.packed import Fields, Record
 from onad_cli.numerics.seasons import bin_of
 
 _HALF_HOUR = 1800.0
@@ -23,20 +23,13 @@ _LARGER, _SMALLER = 1.3, 2.5
 _CODES_AN_OCTAVE, _CODE_OF_ONE = 32, 1 << 15
 
 
-class Schedule(NamedTuple):
-    daily: Array
-    """The largest surprise upwards and downwards, by half hour, today and on earlier days."""
-    weekly: Array
-    now: Array
-
-
-def schedule(width: int) -> Keyed:
-    part = Keyed()
-    daily, weekly = (
-        PerKey((width, 2, *shape), np.uint16, 0) for shape in ((48, _DAYS + 1), (168, _WEEKS + 1))
-    )
-    part.declare(Schedule, daily=daily, weekly=weekly, now=named(width, fields="half_hour"))
-    return part
+Schedule = Record
+SCHEDULE: Fields = {
+    "now": named(fields="half_hour"),
+    # The largest surprise upwards and downwards, by half hour, today and on earlier days.
+    "daily": PerKey((2, 48, _DAYS + 1), np.uint16, 0),
+    "weekly": PerKey((2, 168, _WEEKS + 1), np.uint16, 0),
+}
 
 
 @helper
@@ -63,11 +56,11 @@ def _times_seen(table: Array, side: int, number: float, size: float) -> int:
 
 
 @helper
-def is_scheduled(s: Schedule, slot: int, column: int, time: float, error: float) -> bool:
+def is_scheduled(s: Schedule, time: float, error: float) -> bool:
     half_hour, side = np.floor(time / _HALF_HOUR), int(error < 0)
     return (
-        _times_seen(s.daily[slot, column], side, half_hour, abs(error)) >= _DAYS_NEEDED
-        or _times_seen(s.weekly[slot, column], side, half_hour // 2, abs(error)) >= _WEEKS_NEEDED
+        _times_seen(s.daily[:], side, half_hour, abs(error)) >= _DAYS_NEEDED
+        or _times_seen(s.weekly[:], side, half_hour // 2, abs(error)) >= _WEEKS_NEEDED
     )
 
 
@@ -81,12 +74,12 @@ def _note(table: Array, number: float, is_new: bool, error: float) -> None:
 
 
 @helper
-def learn_surprise(s: Schedule, slot: int, column: int, time: float, error: float) -> None:
+def learn_surprise(s: Schedule, time: float, error: float) -> None:
     """`error` is 0 for a record that was no surprise."""
-    now: Any = s.now[slot, column]
+    now = s.now
     half_hour = np.floor(time / _HALF_HOUR)
     if error or half_hour != now.half_hour:
-        _note(s.daily[slot, column], half_hour, half_hour != now.half_hour, error)
+        _note(s.daily[:], half_hour, half_hour != now.half_hour, error)
         hour = np.floor(half_hour / 2)
-        _note(s.weekly[slot, column], hour, hour != np.floor(now.half_hour / 2), error)
+        _note(s.weekly[:], hour, hour != np.floor(now.half_hour / 2), error)
         now.half_hour = half_hour

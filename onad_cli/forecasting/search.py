@@ -4,14 +4,13 @@ The past has a fixed number of cells. When they are full, each two become one, s
 come into view. Past a limit it starts over.
 """
 
-from typing import Any, NamedTuple
-
 import numpy as np
 
-from onad_cli.numerics.arrays import Array, Floats, Singles
+from onad_cli.numerics.arrays import Floats, Singles
 from onad_cli.numerics.jit import helper, routine
-from onad_cli.numerics.keyed import Keyed, named, singles
+from onad_cli.numerics.keyed import named, singles
 from onad_cli.numerics.moments import LARGEST_SINGLE, clipped
+from onad_cli.numerics.packed import Fields, Record
 from onad_cli.numerics.seasons import bin_of
 from onad_cli.numerics.vectors import dot
 
@@ -27,17 +26,8 @@ _REBOUND = 0.3
 _LONGEST_GAP = 16
 
 
-class Past(NamedTuple):
-    cells: Singles
-    filling: Array
-    scratch: Floats
-
-
-def past(width: int) -> Keyed:
-    part = Keyed()
-    filling = named(width, fields="start steps filled total count")
-    part.declare(Past, cells=singles(width, CELLS), filling=filling, scratch=np.zeros(CELLS))
-    return part
+Past = Record
+PAST: Fields = {"filling": named(fields="start steps filled total count"), "cells": singles(CELLS)}
 
 
 @routine
@@ -74,16 +64,16 @@ def strongest_lag(cells: Singles, scratch: Floats) -> float:
 
 
 @routine
-def _close_cells(p: Past, slot: int, column: int, due: float) -> float:
+def _close_cells(p: Past, due: float, scratch: Floats) -> float:
     """Fill the cells before the one that is `due`, those of a gap too, and search if it is time."""
-    filling: Any = p.filling[slot, column]
-    cells, lag = p.cells[slot, column], 0.0
+    filling = p.filling
+    cells, lag = p.cells, 0.0
     first, stop = bin_of(filling.filled, CELLS), int(min(due, CELLS))
     for at in range(first, stop):
         cells[at] = clipped(filling.total / filling.count, LARGEST_SINGLE)
     is_due = first < _FIRST_SEARCH <= stop or first // _SEARCH_EVERY < stop // _SEARCH_EVERY
     if is_due and stop - first <= _LONGEST_GAP:
-        lag = np.floor(strongest_lag(cells[:stop], p.scratch) * filling.steps + 0.5)
+        lag = np.floor(strongest_lag(cells[:stop], scratch) * filling.steps + 0.5)
     if stop == CELLS:
         stop = CELLS // 2
         for at in range(stop):
@@ -94,12 +84,12 @@ def _close_cells(p: Past, slot: int, column: int, due: float) -> float:
 
 
 @helper
-def remember(p: Past, slot: int, column: int, steps: float, deviation: float) -> float:
+def remember(p: Past, steps: float, deviation: float, scratch: Floats) -> float:
     """`steps` is the time in steps. Returns the length of a cycle just found, in steps, or 0."""
-    filling: Any = p.filling[slot, column]
+    filling = p.filling
     due, lag = np.floor((steps - filling.start + 0.5) / filling.steps), 0.0
     if filling.steps and filling.count and due > filling.filled >= 0:
-        lag = _close_cells(p, slot, column, due)
+        lag = _close_cells(p, due, scratch)
     if not (filling.steps and due > -CELLS):
         filling.start, filling.steps = steps, 1.0
         filling.filled = filling.total = filling.count = 0.0

@@ -7,7 +7,7 @@ import math
 from typing import Any, NamedTuple
 
 from onad_cli.numerics.jit import helper
-from onad_cli.numerics.keyed import PerKey, named
+from onad_cli.numerics.keyed import named
 from onad_cli.numerics.moments import clipped, softened
 
 # Three weeks of records by the minute.
@@ -42,9 +42,8 @@ class Deviations(NamedTuple):
     floor: float
 
 
-def sizes(width: int) -> PerKey:
-    """The long-run mean, the usual range, and the mean squares of three deviations."""
-    return named(width, fields="mean low high from_mean from_shape error")
+SIZE = named(fields="mean low high from_mean from_shape error")
+"""The long-run mean, the usual range, and the mean squares of three deviations."""
 
 
 @helper

@@ -6,10 +6,11 @@ Any of three things raises an alarm: oddness, a sudden size, or a size that last
 import math
 from typing import Any, NamedTuple
 
-from onad_cli.forecasting.peaks import Peaks, Rule, count_record, note, peaks
+from onad_cli.forecasting.peaks import Peaks, Rule, count_record, note, peak_fields
 from onad_cli.numerics.arrays import Array, Flags, Floats, Ints
 from onad_cli.numerics.jit import helper, kernel
-from onad_cli.numerics.keyed import Keyed, named
+from onad_cli.numerics.keyed import named
+from onad_cli.numerics.packed import Fields, Record
 
 
 class Test(NamedTuple):
@@ -24,11 +25,9 @@ _ODDNESS = Test(1.4, 1.15, 1.3)
 _SUDDEN = Test(2.1, 1.5, 3.0)
 _LASTING = Test(1.4, 1.0, 3.5)
 # Sizes are judged by a rank that incidents seldom reach, and means have less of a tail.
-_RULES = {
-    "oddness": Rule(length=50.0, least_rank=4.0, rank_share=0.02, tail=1.0, share_remembered=0.7),
-    "sudden": Rule(length=25.0, least_rank=5.0, rank_share=0.05, tail=0.75),
-    "lasting": Rule(length=50.0, least_rank=7.0, rank_share=0.04, tail=0.5),
-}
+_ODDNESS_PEAKS = Rule(length=50.0, least_rank=4.0, rank_share=0.02, tail=1.0, share_remembered=0.7)
+_SUDDEN_PEAKS = Rule(length=25.0, least_rank=5.0, rank_share=0.05, tail=0.75)
+_LASTING_PEAKS = Rule(length=50.0, least_rank=7.0, rank_share=0.04, tail=0.5)
 # At this age, the least peaks are halfway down.
 _YOUTH = 125.0
 # A size is measured in root mean squares, which have taken in most of a heavy tail already.
@@ -48,12 +47,12 @@ _STEEPER = 1.3
 _NEAR_RATE, _FAR_RATE, _MOST_CARRIED = 0.25, 0.05, 40.0
 
 
-class Verdicts(NamedTuple):
-    oddness: Peaks
-    sudden: Peaks
-    lasting: Peaks
-    learned: Array
-    recent: Array
+Verdicts = Record
+VERDICTS: Fields = {
+    "learned": named(fields="records oddness confirmations"),
+    "recent": named(fields="near far lasting alarm", history=True),
+    **dict.fromkeys(("oddness", "sudden", "lasting"), peak_fields(1)),
+}
 
 
 class Measures(NamedTuple):
@@ -72,21 +71,10 @@ class Verdict(NamedTuple):
     blame: Floats
 
 
-def verdicts() -> Keyed:
-    part = Keyed()
-    part.declare(
-        Verdicts,
-        learned=named(fields="records oddness confirmations"),
-        recent=named(fields="near far lasting alarm", history=True),
-        **{name: part.adopt(name, peaks(1, 1, rule)) for name, rule in _RULES.items()},
-    )
-    return part
-
-
 @helper
-def _usual(p: Peaks, slot: int, test: Test, youth: float, growth: float) -> float:
+def _usual(p: Peaks, test: Test, youth: float, growth: float) -> float:
     least = test.least + youth * (test.least_when_new - test.least)
-    return float(max(p.usual[slot, 0, 0], least * growth))
+    return float(max(p.usual[0], least * growth))
 
 
 @helper
@@ -97,20 +85,20 @@ def _score(recent: Any, size: float, most: float) -> float:
 
 
 @helper
-def _learn(v: Verdicts, slot: int, oddness: float, sudden: float, is_large: bool) -> None:
-    learned: Any = v.learned[slot]
-    in_incident = v.recent[slot].alarm > 0
+def _learn(v: Verdicts, oddness: float, sudden: float, is_large: bool) -> None:
+    learned = v.learned
+    in_incident = v.recent.alarm > 0
     learned.records += 1
     learned.oddness = max(learned.oddness, oddness)
     learned.confirmations += is_large
     if not in_incident:
-        note(v.oddness, slot, 0, 0, learned.oddness * (learned.confirmations < _SIZES_TO_CONFIRM))
-        count_record(v.oddness, slot, 0, False)
+        note(v.oddness, 0, learned.oddness * (learned.confirmations < _SIZES_TO_CONFIRM))
+        count_record(v.oddness, _ODDNESS_PEAKS, False)
         learned.oddness = learned.confirmations = 0.0
-    note(v.sudden, slot, 0, 0, sudden)
-    note(v.lasting, slot, 0, 0, v.recent[slot].lasting)
-    count_record(v.sudden, slot, 0, in_incident)
-    count_record(v.lasting, slot, 0, in_incident)
+    note(v.sudden, 0, sudden)
+    note(v.lasting, 0, v.recent.lasting)
+    count_record(v.sudden, _SUDDEN_PEAKS, in_incident)
+    count_record(v.lasting, _LASTING_PEAKS, in_incident)
 
 
 @helper
@@ -136,15 +124,16 @@ def _caution(findings: Array) -> float:
 
 
 @kernel
-def decide(v: Verdicts, slots: Ints, learn: Flags, findings: Array, out: Verdict) -> None:
+def decide(verdicts: Array, slots: Ints, learn: Flags, findings: Array, out: Verdict) -> None:
     growth = len(findings) ** _GROWTH_WITH_WIDTH
     for row, slot in enumerate(slots):
-        recent: Any = v.recent[slot]
-        youth = _YOUTH / (_YOUTH + v.learned[slot].records)
+        v: Verdicts = verdicts[slot, 0]
+        recent = v.recent
+        youth = _YOUTH / (_YOUTH + v.learned.records)
         usual = Measures(
-            _usual(v.oddness, slot, _ODDNESS, youth, 1.0),
-            _usual(v.sudden, slot, _SUDDEN, youth, growth),
-            _usual(v.lasting, slot, _LASTING, youth, growth),
+            _usual(v.oddness, _ODDNESS, youth, 1.0),
+            _usual(v.sudden, _SUDDEN, youth, growth),
+            _usual(v.lasting, _LASTING, youth, growth),
         )
         caution = _caution(findings[:, row])
         bars = Measures(
@@ -170,4 +159,4 @@ def decide(v: Verdicts, slots: Ints, learn: Flags, findings: Array, out: Verdict
         recent.alarm = _RECORDS_TO_CALM + 1 if out.evidence[row] > 1 else max(recent.alarm - 1, 0.0)
         if learn[row]:
             oddness = min(total.oddness, _MOST_ODDNESS * usual.oddness)
-            _learn(v, slot, oddness, total.sudden, max(sudden, lasting) > 1)
+            _learn(v, oddness, total.sudden, max(sudden, lasting) > 1)

@@ -1,4 +1,4 @@
-"""An Arrow table as flat columns, and Arrow's JSON reader, which takes the large batches."""
+"""An Arrow table as flat columns."""
 
 from typing import Any
 
@@ -8,39 +8,10 @@ import pyarrow as pa
 
 from onad_cli.core.text import Text, as_bytes, float_text, number_text
 from onad_cli.formats.arrow_values import json_values
-from onad_cli.formats.object_columns import EXACT_INTEGERS, Shape, scalar_text
+from onad_cli.formats.object_columns import scalar_text
 from onad_cli.formats.records import Cells
 from onad_cli.formats.rows import json_cells, nulled
 from onad_cli.numerics.arrays import Array, Flags, Floats
-
-_SCALAR_TYPES = {float: pa.float64(), bool: pa.bool_(), str: pa.string(), None: pa.null()}
-
-
-def _arrow_type(shape: Shape) -> Any:
-    if isinstance(shape, dict):
-        return pa.struct([(key, _arrow_type(member)) for key, member in shape.items()])
-    return pa.list_(_arrow_type(shape[0])) if isinstance(shape, list) else _SCALAR_TYPES[shape]
-
-
-def json_options(shape: Shape) -> Any:
-    """Every field is declared and any other is an error, so Arrow checks all that orjson would."""
-    from pyarrow import json
-
-    schema = pa.schema(list(_arrow_type(shape)))
-    return json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
-
-
-def read_json(data: bytes | bytearray, options: Any, rows: int) -> "ArrowColumns | None":
-    """The columns, or None if orjson must have the last word."""
-    from pyarrow import json
-
-    reading = json.ReadOptions(use_threads=False, block_size=len(data) + 1)
-    try:
-        table = json.read_json(pa.BufferReader(data), reading, options)
-    except pa.ArrowException:
-        return None
-    columns = ArrowColumns(table) if table.num_rows == rows else None
-    return columns if columns and columns.is_plain_json() else None
 
 
 def _buffer(array: Any, index: int, dtype: Any, extra: int = 0) -> Array:
@@ -118,8 +89,6 @@ class ArrowColumns:
             longest = int(lengths.max(initial=0))
             # A few long arrays among short ones would make a huge, empty table.
             self.is_awkward |= longest * len(array) > 16 * (len(array.values) + len(array))
-            # Before release 27, Arrow's JSON reader miscounts a list that holds nulls alone.
-            self.is_awkward |= int(offsets[-1]) > len(array.values)
             for index in range(0 if self.is_awkward else longest):
                 member = array.values.take(_indices(offsets[:-1] + index, lengths > index))
                 self._gather(member, f"{name}.{index}")
@@ -130,14 +99,6 @@ class ArrowColumns:
         else:
             self.is_awkward |= name in self._columns
             self._columns[name] = array
-
-    def is_plain_json(self) -> bool:
-        """Some Arrow releases read NaN and Inf, in spellings that no other parser takes."""
-        numbers = (a for a in self._columns.values() if a.type == pa.float64() and len(a))
-        return not self.is_awkward and all(
-            np.isfinite(self.numbers(array)).sum() + array.null_count == len(array)
-            for array in numbers
-        )
 
     @staticmethod
     def _is_numeric(array: Any) -> bool:
@@ -160,12 +121,12 @@ class ArrowColumns:
             return Cells()
         if self._is_numeric(array):
             return Cells(self.numbers(array))
-        return Cells(text=self.text(name))
+        return Cells(text=self.text(name, slice(0, self.count)))
 
-    def text(self, name: str) -> Text:
-        array = self._columns.get(name)
+    def text(self, name: str, rows: slice) -> Text:
+        array = self._columns[name][rows] if name in self._columns else None
         if array is None or array.null_count == len(array):
-            return Text.empty(self.count)
+            return Text.empty(rows.stop - rows.start)
         if pa.types.is_floating(array.type):
             return number_text(self.numbers(array))
         if pa.types.is_binary(array.type) or pa.types.is_large_binary(array.type):
@@ -177,8 +138,5 @@ class ArrowColumns:
                 return Text.of(map(scalar_text, json_values(array, False)))
         return array_text(array)
 
-    def has_rounded_integers(self, name: str) -> bool:
-        array = self._columns.get(name)
-        if array is None or array.type != pa.float64() or not len(array):
-            return False
-        return bool((np.abs(self.numbers(array)) >= EXACT_INTEGERS).any())
+    def plain_numbers(self, names: list[str]) -> None:
+        return None

@@ -20,8 +20,10 @@ class Columns(Protocol):
     fields: tuple[str, ...]
 
     def cells(self, name: str) -> Cells: ...
-    def text(self, name: str) -> Text: ...
-    def has_rounded_integers(self, name: str) -> bool: ...
+    def text(self, name: str, rows: slice) -> Text: ...
+
+    def plain_numbers(self, names: list[str]) -> Floats | None:
+        """A matrix, if each record has a finite number in each of these fields."""
 
 
 @dataclass(kw_only=True)
@@ -39,7 +41,14 @@ class ColumnRecords(Records):
         return slice(self.first_row, self.first_row + len(self))
 
     def text(self, name: str) -> Text:
-        return self.columns.text(name).take(self.rows)
+        return self.columns.text(name, self.rows)
+
+    def numbers(self, names: list[str]) -> tuple[Floats, Bytes]:
+        """One call for all fields, since a live pipe pays for each."""
+        is_whole = len(self) == self.columns.count
+        if is_whole and (values := self.columns.plain_numbers(names)) is not None:
+            return values, np.full(values.shape, NUMBER, np.uint8)
+        return super().numbers(names)
 
     def cells(self, name: str) -> Cells:
         numbers, text, text_rows = cells = self.columns.cells(name)
@@ -64,14 +73,6 @@ class ObjectRecords(ColumnRecords):
     has_fixed_fields = False
 
     source_objects: Sequence[Any] = ()
-
-    def numbers(self, names: list[str]) -> tuple[Floats, Bytes]:
-        """One call for all fields, since a live pipe pays for each."""
-        columns = self.columns
-        is_whole = isinstance(columns, ObjectColumns) and len(self) == columns.count
-        if is_whole and (values := columns.plain_numbers(names)) is not None:  # type: ignore[attr-defined]
-            return values, np.full(values.shape, NUMBER, np.uint8)
-        return super().numbers(names)
 
     def objects(self) -> Sequence[Any]:
         return self.source_objects[self.rows]
@@ -115,21 +116,15 @@ class _MatrixColumns:
         is_there = name.isdigit() and 0 < int(name) <= len(self.fields)
         return Cells(self.matrix[:, int(name) - 1] if is_there else None)
 
-    def text(self, name: str) -> Text:
+    def text(self, name: str, rows: slice) -> Text:
         numbers = self.cells(name).numbers
-        return Text.empty(self.count) if numbers is None else number_text(numbers)
+        return Text.empty(rows.stop - rows.start) if numbers is None else number_text(numbers[rows])
 
-    def has_rounded_integers(self, name: str) -> bool:
-        return False
-
-
-class _MatrixRecords(ColumnRecords):
-    def text(self, name: str) -> Text:
-        """An event needs one row's, so the other rows are not written out."""
-        assert isinstance(self.columns, _MatrixColumns)
-        return _MatrixColumns(self.columns.matrix[self.rows]).text(name)
+    def plain_numbers(self, names: list[str]) -> Floats | None:
+        is_plain = tuple(names) == self.fields and np.isfinite(self.matrix).all()
+        return np.add(self.matrix, 0.0, order="C") if is_plain else None
 
 
 def matrix_records(matrix: Array, source: str, line: int) -> ColumnRecords:
     columns = _MatrixColumns(matrix.astype(np.float64, copy=False))
-    return _MatrixRecords(source=source, lines=line + np.arange(len(matrix)), columns=columns)
+    return ColumnRecords(source=source, lines=line + np.arange(len(matrix)), columns=columns)

@@ -1,4 +1,4 @@
-"""Text as the inside of JSON strings, and pairs of it as the members of objects."""
+"""Text as the inside of JSON strings and back, and pairs of it as the members of objects."""
 
 from typing import NamedTuple
 
@@ -7,12 +7,17 @@ import numpy as np
 from onad_cli.core.text import Text, as_bytes
 from onad_cli.numerics.arrays import Bytes, Ints
 from onad_cli.numerics.jit import helper, kernel, routine
+from onad_cli.numerics.octets import below, equal, first_marked, octet_at
 
 _QUOTE, _BACKSLASH, _COMMA, _COLON, _LOWER_U, _ZERO = b'"\\,:u0'
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
 _ESCAPES = np.zeros(256, np.uint8)
 _ESCAPES[:32] = _LOWER_U
 _ESCAPES[list(b'"\\\b\f\n\r\t')] = list(b'"\\bfnrt')
+_MEANINGS = np.zeros(256, np.uint8)
+_MEANINGS[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
+_HEX_DIGITS = np.array([b"0123456789abcdef".find(bytes([byte]).lower()) for byte in range(256)])
+_HIGH_HALVES, _LOW_HALVES, _HALVES_END = 0xD800, 0xDC00, 0xE000
 LONGEST_ESCAPE = 6
 Spans = tuple[Bytes, Ints, Ints]
 
@@ -40,6 +45,69 @@ def escape(text: Bytes, out: Bytes, at: int) -> int:
             out[at + 2], out[at + 3] = _HEX[byte >> 4], _HEX[byte & 15]
             at += 4
     return at
+
+
+@routine
+def _unit(text: Bytes, at: int) -> int:
+    """The UTF-16 unit that is escaped here; negative if none is."""
+    if at + LONGEST_ESCAPE > len(text) or text[at] != _BACKSLASH or text[at + 1] != _LOWER_U:
+        return -1
+    unit = 0
+    for digit in range(at + 2, at + LONGEST_ESCAPE):
+        unit = unit << 4 | _HEX_DIGITS[text[digit]]
+    return int(unit)
+
+
+@routine
+def _escaped_point(text: Bytes, at: int) -> tuple[int, int]:
+    """The code point of the escape that starts here, negative if it is none; and its end."""
+    if at + 1 < len(text) and _MEANINGS[text[at + 1]]:
+        return np.int64(_MEANINGS[text[at + 1]]), at + 2  # type: ignore[return-value]
+    high, low = _unit(text, at), _unit(text, at + LONGEST_ESCAPE)
+    if not _HIGH_HALVES <= high < _HALVES_END:
+        return high, at + LONGEST_ESCAPE
+    if not high < _LOW_HALVES <= low < _HALVES_END:
+        return -1, at
+    return 0x10000 + (high - _HIGH_HALVES << 10) + low - _LOW_HALVES, at + 2 * LONGEST_ESCAPE
+
+
+@helper
+def string_end(text: Bytes, at: int) -> tuple[int, bool]:
+    """The place of its closing quote, or -1 if it is not valid; and whether it has escapes."""
+    has_escapes = False
+    while True:
+        octet = octet_at(text, at)
+        marks = equal(octet, _QUOTE) | equal(octet, _BACKSLASH) | below(octet, 32)
+        if not marks:
+            at += 8
+            continue
+        at += first_marked(marks)
+        if at >= len(text) or text[np.uint64(at)] < 32:
+            return -1, False
+        if text[np.uint64(at)] == _QUOTE:
+            return at, has_escapes
+        point, at = _escaped_point(text, at)
+        if point < 0:
+            return -1, False
+        has_escapes = True
+
+
+@kernel
+def _unescape(spans: Spans, out: Bytes, ends: Ints) -> None:
+    (text, start, end), size = spans, 0
+    for row in range(len(ends)):
+        at = start[row]
+        while at < end[row]:
+            if text[np.uint64(at)] != _BACKSLASH:
+                out[np.uint64(size)], size, at = text[np.uint64(at)], size + 1, at + 1
+                continue
+            point, at = _escaped_point(text, at)
+            more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000)
+            out[size] = point >> 6 * more | (0xFF80 >> more if more else 0)
+            for step in range(1, more + 1):
+                out[size + step] = 0x80 | point >> 6 * (more - step) & 0x3F
+            size += 1 + more
+        ends[row] = size
 
 
 @helper
@@ -82,6 +150,13 @@ def _text(out: Bytes, ends: Ints) -> Text:
 def escaped(text: Text) -> Text:
     out, ends = _room(text), np.empty(len(text), np.int64)
     _escape_all(text.spans, out, ends)
+    return _text(out, ends)
+
+
+def unescaped(text: Text) -> Text:
+    """Of strings that `string_end` has passed."""
+    out, ends = np.empty((text.end - text.start).sum(), np.uint8), np.empty(len(text), np.int64)
+    _unescape(text.spans, out, ends)
     return _text(out, ends)
 
 

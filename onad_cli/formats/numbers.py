@@ -23,6 +23,8 @@ _MEANINGS = np.array(list(_WORD_VALUES.values()))
 _EXACT_POWERS = np.array([float(10**power) for power in range(23)])
 _TYPOGRAPHIC = tuple(int.from_bytes(each.encode()) for each in "\u2212\u00a0\u202f")
 _WIDEST_POWER = 64
+_MOST_DIGITS = 19
+"""That 64 bits hold."""
 _DOT, _COMMA, _SPACE, _APOSTROPHE, _QUOTE, _MINUS, _PLUS, _ZERO = b"., '\"-+0"
 _TAB, _DOLLAR, _PERCENT, _LOWER_E = b"\t$%e"
 
@@ -154,39 +156,55 @@ def _any_number(data: Bytes, start: int, end: int, decimal: int) -> tuple[float,
         power -= run
     elif marks and not could_group:
         return math.nan, UNREADABLE
-    value = _scaled(digits, power) if significant <= 19 else math.nan
+    value = _scaled(digits, power) if significant <= _MOST_DIGITS else math.nan
     if math.isnan(value):
         comma_is_decimal = (last_mark == _COMMA) if is_fraction else (last_mark == _DOT)
         return math.nan, _HARD_COMMA if comma_is_decimal else _HARD_POINT
     return (0.0 - value if negative else value), NUMBER
 
 
+@helper
+def _more_digits(digits: np.uint64, data: Bytes, start: int, end: int) -> tuple[np.uint64, int]:
+    while start < end:
+        digit = np.uint64(data[np.uint64(start)]) - np.uint64(_ZERO)
+        if digit > np.uint64(9):
+            break
+        digits, start = digits * np.uint64(10) + digit, start + 1
+    return digits, start
+
+
+@helper
+def plain_decimal(data: Bytes, start: int, end: int) -> tuple[float, int, int]:
+    """Digits with at most a point, and no sign. It reads as far as they go.
+
+    Returns the value, NaN if this short way cannot give it; the end of the whole part; and the end.
+    """
+    digits, point = _more_digits(np.uint64(0), data, start, end)
+    stop, power = point, 0
+    if point < end and data[np.uint64(point)] == _DOT:
+        digits, stop = _more_digits(digits, data, point + 1, end)
+        power = point + 1 - stop
+    value = _scaled(digits, power) if 0 < point - start - power <= _MOST_DIGITS else math.nan
+    return value, point, stop
+
+
+@helper
+def read_number(data: Bytes, start: int, end: int, decimal: int) -> tuple[float, int]:
+    """The value and the status. Plain decimals, nearly all cells, take the short way."""
+    is_negative = start < end and data[np.uint64(start)] == _MINUS
+    value, point, stop = plain_decimal(data, start + is_negative, end)
+    if math.isnan(value) or stop < end or (point < stop and decimal in (COMMA, NEITHER)):
+        return _any_number(data, start, end, decimal)
+    return 0.0 - value if is_negative else value, NUMBER
+
+
 @kernel
 def _parse(data: Bytes, start: Ints, end: Ints, decimal: int, out: Floats, status: Bytes) -> int:
-    """Returns the highest status. Plain decimals, nearly all cells, take the short way."""
+    """Returns the highest status."""
     highest = NUMBER
     for cell in range(len(start)):
-        text = data[start[cell] : end[cell]]
-        negative = len(text) > 0 and text[0] == _MINUS
-        text = text[int(negative) :]
-        digits, point, plain = np.uint64(0), -1, 1 < len(text) <= 19
-        for position in range(min(len(text), 19)):
-            digit = np.uint64(text[position]) - np.uint64(_ZERO)
-            if digit <= np.uint64(9):
-                digits = digits * np.uint64(10) + digit
-            elif text[position] == _DOT and point < 0 and decimal not in (COMMA, NEITHER):
-                point = position
-            else:
-                plain = False
-                break
-        value, kind = math.nan, NUMBER
-        if plain:
-            value = _scaled(digits, point + 1 - len(text) if point >= 0 else 0)
-            value = 0.0 - value if negative else value
-        if math.isnan(value):
-            value, kind = _any_number(data, start[cell], end[cell], decimal)
-        out[cell], status[cell] = value, kind
-        highest = max(highest, kind)
+        out[cell], kind = read_number(data, start[cell], end[cell], decimal)
+        status[cell], highest = kind, max(highest, kind)
     return highest
 
 
@@ -196,13 +214,7 @@ def parse_numbers(text: Text, decimal: int = UNSETTLED) -> tuple[Floats, Bytes]:
     if _parse(text.data, text.start, text.end, decimal, values, status) >= _HARD_POINT:
         for cell in np.flatnonzero(status >= _HARD_POINT).tolist():
             mark = "," if status[cell] == _HARD_COMMA else "."
-            value = (
-                float(
-                    re.sub(rf"[^-+\deE{mark}]", "", text[cell].replace("\u2212", "-")).replace(
-                        ",", "."
-                    )
-                )
-                + 0.0
-            )
+            numeral = re.sub(rf"[^-+\deE{mark}]", "", text[cell].replace("\u2212", "-"))
+            value = float(numeral.replace(",", ".")) + 0.0
             values[cell], status[cell] = (math.nan, MISSING) if math.isinf(value) else (value, 0)
     return values, status

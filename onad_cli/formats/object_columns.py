@@ -1,7 +1,6 @@
 """Parsed JSON values as flat columns: `{"a": {"b": [7]}}` has the field `a.b.0`."""
 
 import contextlib
-import functools
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -18,14 +17,10 @@ from onad_cli.core.text import Text
 from onad_cli.formats.records import Cells
 from onad_cli.numerics.arrays import Floats, Ints
 
-# The types that a field takes: float, bool, str, None while unknown, a dict of shapes for an
-# object, a list of one shape for an array, or MIXED.
-Shape = Any
-MIXED = "mixed"
 EXACT_INTEGERS = 2**53
 _NOTHING = type(None)
 # The journal writes it as an array of bytes if any is not printable.
-_JOURNAL_TEXT, _COLOUR = "MESSAGE", re.compile(rb"\x1b\[[\d;]*m")
+JOURNAL_TEXT, _COLOUR = "MESSAGE", re.compile(rb"\x1b\[[\d;]*m")
 _NUMBERS = frozenset((float, int))
 _SCALARS = frozenset((float, int, bool, str, _NOTHING))
 
@@ -58,22 +53,10 @@ def _why_oversized(record: Any) -> str | None:
     return None
 
 
-@functools.cache
-def _scalar_shape(types: frozenset[type]) -> Shape:
-    kinds = {float if kind is int else kind for kind in types} - {_NOTHING}
-    return MIXED if len(kinds) > 1 else next(iter(kinds), None)
-
-
-def merge_shapes(first: Shape, second: Shape) -> Shape:
-    if first is None or second is None or first == second:
-        return second if first is None else first
-    if isinstance(first, dict) and isinstance(second, dict):
-        merged = {key: merge_shapes(first.get(key), second.get(key)) for key in first | second}
-        return MIXED if MIXED in merged.values() else merged
-    if isinstance(first, list) and isinstance(second, list):
-        item = merge_shapes(first[0], second[0])
-        return MIXED if item == MIXED else [item]
-    return MIXED
+def field_name(parent: str | None, key: Any, is_index: bool) -> str:
+    """A bare array's columns count from 1, like those of CSV without a header."""
+    name = f"{parent}.{key}" if parent is not None else str(key + 1 if is_index else key)
+    return name if name.isascii() else name.encode(errors="replace").decode()
 
 
 def scalar_text(value: Any) -> str:
@@ -98,53 +81,32 @@ class ObjectColumns:
         self._columns: dict[str, tuple[Ints, Sequence[Any], set[type]]] = {}
         self._unchecked: Sequence[Any] = objects
         self._parts = 0
-        self.shape: Shape = self._gather(np.arange(self.count), objects, None, 0)
+        self._gather(np.arange(self.count), objects, None, 0)
         self.fields = tuple(self._columns)
 
-    def _gather(self, rows: Ints, values: Sequence[Any], name: str | None, depth: int) -> Shape:
+    def _gather(self, rows: Ints, values: Sequence[Any], name: str | None, depth: int) -> None:
         types = set(map(type, values))
-        if list in types and name == _JOURNAL_TEXT:
+        if list in types and name == JOURNAL_TEXT:
             values = list(map(_as_text, values))
             types = set(map(type, values))
         if types <= _SCALARS:
             if name is not None:
                 self._store(name, rows, values, types)
-            return _scalar_shape(frozenset(types))
-        shape = None
-        for kind in (dict, list, None):
-            if kind is None and types - {dict, list, _NOTHING}:
-                chosen = [type(value) not in (dict, list) for value in values]
-                scalars = [
-                    v if type(v) in _SCALARS else _plain(v) for v in compress(values, chosen)
-                ]
-                part = self._gather(rows[chosen], scalars, name, depth)
-            elif kind in types:
-                chosen = [type(value) is kind for value in values] if len(types) > 1 else []
-                these = (rows[chosen], list(compress(values, chosen))) if chosen else (rows, values)
-                part = self._descend(*these, name, depth + 1)
-            else:
-                continue
-            shape = merge_shapes(shape, part)
-        return shape
+            return
+        for kind in filter(types.__contains__, (dict, list)):
+            chosen = [type(value) is kind for value in values] if len(types) > 1 else []
+            these = (rows[chosen], list(compress(values, chosen))) if chosen else (rows, values)
+            self._descend(*these, name, depth + 1)
+        if types - {dict, list, _NOTHING}:
+            chosen = [type(value) not in (dict, list) for value in values]
+            scalars = [v if type(v) in _SCALARS else _plain(v) for v in compress(values, chosen)]
+            self._gather(rows[chosen], scalars, name, depth)
 
-    def _descend(self, rows: Ints, values: Sequence[Any], name: str | None, depth: int) -> Shape:
-        lengths = set(map(len, values))
+    def _descend(self, rows: Ints, values: Sequence[Any], name: str | None, depth: int) -> None:
+        lengths, is_list = set(map(len, values)), isinstance(values[0], list)
         self._count_parts(max(lengths), depth > NESTING or len(name or "") > PATH_CHARACTERS)
-        is_list = isinstance(values[0], list)
-        shapes = {}
         for key, its_rows, its_values in _members(rows, values, len(lengths) == 1):
-            # A bare array's columns count from 1, like those of CSV without a header.
-            child = f"{name}.{key}" if name is not None else str(key + 1 if is_list else key)
-            child = child if child.isascii() else child.encode(errors="replace").decode()
-            shapes[key] = self._gather(its_rows, its_values, child, depth)
-        if MIXED in shapes.values():
-            return MIXED
-        if not is_list:
-            return shapes
-        item = None
-        for shape in shapes.values():
-            item = merge_shapes(item, shape)
-        return MIXED if item == MIXED else [item]
+            self._gather(its_rows, its_values, field_name(name, key, is_list), depth)
 
     def _count_parts(self, more: int, is_suspect: bool) -> None:
         """No record has more fields than the widest parts add up to, so few blocks need a check."""
@@ -177,7 +139,6 @@ class ObjectColumns:
         return spread
 
     def plain_numbers(self, names: list[str]) -> Floats | None:
-        """A matrix, if each record has a finite number in each of these fields."""
         columns = [self._columns.get(name) for name in names]
         if not all(c and len(c[0]) == self.count and c[2] <= _NUMBERS for c in columns):
             return None
@@ -206,17 +167,21 @@ class ObjectColumns:
             raise UsageError(f"field '{name}' holds a number too large for a float") from None
         return Cells(numbers, text, text_rows)
 
-    def text(self, name: str) -> Text:
-        values = self.values(name)
+    def text(self, name: str, rows: slice) -> Text:
+        values = self.values(name)[rows]
         is_text = name in self._columns and self._columns[name][2] == {str}
         is_full = is_text and len(self._columns[name][0]) == self.count
         return Text.of(values if is_full else map(scalar_text, values))
 
-    def has_rounded_integers(self, name: str) -> bool:
-        """orjson makes a float of an integer past 64 bits."""
-        if name not in self._columns or float not in self._columns[name][2]:
-            return False
-        return any(type(v) is float and abs(v) >= 2**63 for v in self._columns[name][1])
+    def rows_with_huge_floats(self) -> set[int]:
+        """orjson makes one of an integer past 64 bits."""
+        return {
+            int(row)
+            for rows, values, types in self._columns.values()
+            if float in types and (types != {float} or not max(map(abs, values)) < 2**63)
+            for row, value in zip(rows, values, strict=True)
+            if type(value) is float and abs(value) >= 2**63
+        }
 
 
 def _as_text(value: Any) -> Any:

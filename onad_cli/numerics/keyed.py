@@ -6,7 +6,7 @@ Growth, reset, saving and checking are written here once, for everything that re
 import math
 import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -41,6 +41,9 @@ class PerKey:
             if self.fields
             else array
         )
+
+    def for_columns(self, width: int) -> "PerKey":
+        return replace(self, shape=(width, *self.shape))
 
     @property
     def size(self) -> int:
@@ -129,7 +132,8 @@ class Keyed:
             yield from part.walk(f"{path}/{name}" if path else name)
 
     def bytes_per_key(self) -> int:
-        return sum(spec.size for _, owner in self.walk() for spec in owner.layout.values())
+        own = sum(spec.size for spec in self.layout.values())
+        return own + sum(part.bytes_per_key() for part in self.parts.values())
 
     def grow(self, slots: int) -> None:
         """Make room. New slots take no memory until `reset` prepares them."""

@@ -84,7 +84,7 @@ def _is_fresh(array: Array, spec: PerKey) -> bool:
 def _packed(block: Array) -> bytes:
     if block.dtype.hasobject:
         return block_line(orjson.dumps(block.reshape(-1).tolist()))
-    return block_line(block.astype(block.dtype.newbyteorder("<"), copy=False).data.cast("B"))
+    return block_line(np.ascontiguousarray(block, block.dtype.newbyteorder("<")).data.cast("B"))
 
 
 def restore(pipeline: Pipeline, keys: int, layout: ByPath, arrays: ByPath, is_edited: bool) -> None:

@@ -31,10 +31,6 @@ class PointRecords(ObjectRecords):
 
     json: JsonRecords
 
-    def text(self, name: str) -> Text:
-        """Nanoseconds have more digits than a float."""
-        return self.json.text(name)
-
     def objects(self) -> list[Any]:
         return self.json.objects()
 

@@ -1,7 +1,9 @@
-"""JSON Lines. orjson says what a line means; Arrow reads large batches of regular lines faster."""
+"""JSON Lines. orjson says what a line means; a scanner reads lines of known shapes faster."""
 
+import contextlib
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,29 +11,31 @@ import numpy as np
 import orjson
 
 from onad_cli.core.errors import OnadError
-from onad_cli.core.limits import COLUMNS
 from onad_cli.core.position import Position
 from onad_cli.core.text import Text, as_bytes
 from onad_cli.formats.columnar import Columns, ObjectRecords
 from onad_cli.formats.dialect import DECIMALS, Dialect, Parser, ReadingOptions
+from onad_cli.formats.jsonl.columns import JoinedColumns, ScannedColumns
+from onad_cli.formats.jsonl.scan import scan
+from onad_cli.formats.jsonl.shapes import NONE, Shapes
 from onad_cli.formats.object_columns import (
-    MIXED,
     TOO_DEEP,
     ObjectColumns,
     OversizedError,
-    Shape,
-    merge_shapes,
 )
 from onad_cli.formats.records import NOT_UTF8, is_utf8, line_records
 from onad_cli.formats.registry import JSONL
 from onad_cli.formats.sniffing import BOM, Line, Sniffer
 from onad_cli.formats.spans import Spans, line_spans
-from onad_cli.numerics.arrays import Flags, Ints
+from onad_cli.numerics.arrays import Ints
 
-ARROW_BYTES = 200_000
+SCANNED_BYTES = 4096
+"""Fewer are read sooner by orjson alone."""
 NOT_JSON = "not valid JSON"
-_SAMPLE_LINES = 64
-_OPEN, _CLOSE = b"{}"
+_LESSONS, _LINES_A_LESSON = 3, 16
+# The scanner keeps a cell for each line and known field. Where most would be empty, it is no use.
+_MOST_CELLS_A_BYTE = 2
+_CLOSE = ord("}")
 _RECORD_START = re.compile(rb'\s*(\{\s*["}]|\[\s*([-\d"\[{]|true|false|null|NaN).*\]\s*$)')
 _DOCUMENT_START = re.compile(rb"\s*(\{|\[\s*[\[{].*|\[)\s*$")
 
@@ -64,12 +68,6 @@ def parse_line(line: bytes) -> Any:
 class JsonRecords(ObjectRecords):
     spans: Spans
 
-    def text(self, name: str) -> Text:
-        if self.columns.has_rounded_integers(name):
-            self.columns = ObjectColumns(self.objects())
-            self.first_row = 0
-        return super().text(name)
-
     def objects(self) -> list[Any]:
         return [_exact(line) for line in self.lines_of_json()]
 
@@ -91,97 +89,92 @@ class JsonRecords(ObjectRecords):
 
 
 class JsonParser(Parser):
-    """Parses the blocks of one input, on any thread, and remembers the types that it has seen."""
+    """Parses the blocks of one input, on any thread, and remembers the shapes that it has seen."""
 
     def __init__(self, newline: bytes, decimal: int) -> None:
         super().__init__(newline)
-        self._decimal = decimal
-        self._shape: Shape = None
-        self._arrow_options: tuple[Shape, Any] = (None, None)
+        self._decimal, self._shapes = decimal, Shapes()
 
     def is_whole(self, line: bytes) -> bool:
         return isinstance(parse_line(line), dict | list)
 
     def parse(self, data: bytes, origin: Position) -> JsonRecords:
-        start, end, stop = line_spans(data, self.newline[0])
-        view, last = as_bytes(data), end - 1
-        keep = (view[start] == _OPEN) & (view[last] == _CLOSE)
-        causes: dict[int, str] = {}
-        columns: Columns | None = None
-        if len(data) >= ARROW_BYTES and self.newline == b"\n":
-            columns = self._by_arrow(data, start, end, keep, causes)
-        if columns is None:
-            causes.clear()
-            lines = data.split(self.newline)[: len(start)]
-            for row in (~keep).nonzero()[0].tolist():
-                last[row] = start[row] + len(lines[row].rstrip()) - 1
-            columns = self._by_orjson(lines, keep, causes)
-        fields = line_records(data, origin, (start, last, stop), keep, causes)
-        return JsonRecords(**fields, decimal=self._decimal, columns=columns)
+        scanned, stop, closing = self._scan(data)
+        start, keep, causes = np.append(0, stop[:-1]), closing != NONE, {}
+        columns: Columns | None = scanned
+        if len(rows := (~keep).nonzero()[0]) or not columns:
+            lines = [
+                data[a:b] for a, b in zip(start[rows].tolist(), stop[rows].tolist(), strict=True)
+            ]
+            others, bad = _by_orjson(lines)
+            closing[rows] = start[rows] + [len(line.rstrip()) - 1 for line in lines]
+            is_scanned, keep[:] = keep.copy(), True
+            keep[rows[list(bad)]] = False
+            causes = {int(rows[at]): cause for at, cause in bad.items() if cause}
+            if scanned and others.count:
+                columns = JoinedColumns(scanned, others, is_scanned[keep])
+        fields = line_records(data, origin, (start, closing, stop), keep, causes)
+        return JsonRecords(**fields, decimal=self._decimal, columns=columns or others)
 
-    def _by_orjson(self, lines: list[bytes], keep: Flags, causes: dict[int, str]) -> ObjectColumns:
-        objects: list[Any] = []
-        remaining = iter(lines)
-        while len(objects) < len(lines):
-            try:
-                objects.extend(map(orjson.loads, remaining))
-            except orjson.JSONDecodeError:
-                keep[len(objects)] = False
-                objects.append(None)
-        for row in (~keep).nonzero()[0].tolist():
-            if type(objects[row]) not in (dict, list):
-                objects[row] = parse_line(lines[row])
-            keep[row] = type(objects[row]) in (dict, list)
-            if isinstance(objects[row], str):
-                causes[row] = objects[row]
-        while True:
-            rows = keep.nonzero()[0]
-            try:
-                kept = objects if len(rows) == len(objects) else [objects[r] for r in rows.tolist()]
-                columns = ObjectColumns(kept)
-                break
-            except OversizedError as error:
-                keep[rows[list(error.causes)]] = False
-                causes |= {int(rows[row]): cause for row, cause in error.causes.items()}
-        # Fields that come and go add up, so that Arrow is not surprised by them twice.
-        merged = merge_shapes(self._shape, columns.shape)
-        is_usable = isinstance(merged, dict) and len(merged) <= COLUMNS // 10
-        self._shape = merged if is_usable else columns.shape
-        return columns
+    def _scan(self, data: bytes) -> tuple[ScannedColumns | None, Ints, Ints]:
+        """The lines that it takes; and for each line, its end and its last bracket."""
+        newline, found = self.newline[0], None
+        if len(data) >= SCANNED_BYTES and self.newline == b"\n" and is_utf8(data):
+            lines = int(np.count_nonzero(as_bytes(data) == newline)) + (data[-1] != newline)
+            for lesson in range(_LESSONS + 1):
+                graph, names = known = self._shapes.known
+                if lines * len(graph.parent) > _MOST_CELLS_A_BYTE * len(data):
+                    found = None
+                    break
+                found = scan(data, newline, lines, graph)
+                if not len(left := (found.closing == NONE).nonzero()[0]) or lesson == _LESSONS:
+                    break
+                self._shapes.learn(_valid_among(data, found.stop, left))
+                if self._shapes.known is known:
+                    break
+        if found and (count := int((found.closing != NONE).sum())):
+            return ScannedColumns(data, found, count, graph, names), found.stop, found.closing
+        stop = line_spans(data, newline)[2]
+        return None, stop, np.full(len(stop), NONE)
 
-    def _by_arrow(
-        self, data: bytes, start: Ints, end: Ints, keep: Flags, causes: dict[int, str]
-    ) -> Columns | None:
-        """Rows match lines if each line is in braces and their counts are equal."""
-        long = np.flatnonzero(end - start > 2 * COLUMNS).tolist()
-        if any(data.count(b",", start[row], end[row]) >= COLUMNS for row in long):
-            return None  # it may have too many fields
-        if self._shape is None:
-            sample = data[: end[min(_SAMPLE_LINES, len(end) - 1)]].split(b"\n")
-            self._by_orjson(sample, np.zeros(len(sample), np.bool_), {})
-        shape = self._shape
-        if shape == MIXED or not isinstance(shape, dict) or not keep.any():
-            return None
-        regular: bytes | bytearray = data
-        if not keep.all():
-            regular = bytearray(data)
-            for row in (~keep).nonzero()[0].tolist():
-                cause = parse_line(data[start[row] : end[row]])
-                if isinstance(cause, dict | list):
-                    return None
-                causes |= {row: cause} if cause else {}
-                regular[start[row] : end[row]] = b" " * int(end[row] - start[row])
-        if not is_utf8(regular):
-            return None
-        from onad_cli.formats.arrow_columns import json_options, read_json
 
-        known = self._arrow_options
-        if known[0] is not shape:
-            try:
-                known = self._arrow_options = shape, json_options(shape)
-            except UnicodeEncodeError:
-                return None
-        return read_json(regular, known[1], int(keep.sum()))
+def _valid_among(data: bytes, stop: Ints, rows: Ints) -> Iterator[bytes]:
+    """A few of these lines, from all over."""
+    for row in rows[:: -(-len(rows) // _LINES_A_LESSON)].tolist():
+        line = data[stop[row - 1] if row else 0 : stop[row]]
+        with contextlib.suppress(orjson.JSONDecodeError):
+            if line.endswith(b"\n") and type(orjson.loads(line)) in (dict, list):
+                yield line
+
+
+def _by_orjson(lines: list[bytes]) -> tuple[ObjectColumns, dict[int, str | None]]:
+    """The records, and by their places why the other lines are none. A blank one has no cause."""
+    objects: list[Any] = []
+    remaining = iter(lines)
+    while len(objects) < len(lines):
+        try:
+            objects.extend(map(orjson.loads, remaining))
+        except orjson.JSONDecodeError:
+            objects.append(None)
+    bad = {}
+    for at in [at for at, each in enumerate(objects) if type(each) not in (dict, list)]:
+        objects[at] = parse_line(lines[at].rstrip(b"\n"))
+        if type(objects[at]) not in (dict, list):
+            bad[at] = objects[at]
+    while True:
+        kept = [at for at in range(len(lines)) if at not in bad]
+        try:
+            columns = ObjectColumns([objects[at] for at in kept])
+            break
+        except OversizedError as error:
+            bad |= {kept[row]: cause for row, cause in error.causes.items()}
+    if huge := columns.rows_with_huge_floats():
+        exact = (
+            _exact(lines[at].removeprefix(BOM)) if row in huge else objects[at]
+            for row, at in enumerate(kept)
+        )
+        columns = ObjectColumns(list(exact))
+    return columns, bad
 
 
 class JsonDialect(Dialect):

@@ -1,0 +1,31 @@
+"""A process that compiles the kernels which a run orders, until its input ends."""
+
+import gc
+import os
+import pickle
+import sys
+from importlib import import_module
+
+from onad_cli.numerics.jit import Kernel
+from onad_cli.numerics.native import cache
+
+
+def serve() -> None:
+    gc.disable()
+    from numba.core.registry import cpu_target
+
+    from onad_cli.numerics.native.linking import Unassembled
+
+    # Nothing runs in this process, so numba's own helpers need no machine code either.
+    cpu_target.target_context.codegen()._library_class = Unassembled
+    orders, answers, sys.stdout = os.fdopen(0, "rb"), os.fdopen(1, "wb"), sys.stderr
+    while orders.peek(1):
+        module, kernel, signature, name = pickle.load(orders)
+        import_module(module)
+        pickle.dump(cache.find(name) or Kernel.named[kernel].compile(signature, name), answers)
+        answers.flush()
+
+
+if __name__ == "__main__":
+    serve()
+    os._exit(0)
