@@ -216,6 +216,9 @@ class Pipe:
     def wait(self, timeout, wake=None):
         return bool(timeout)
 
+    def to_line_end(self, size):
+        return size
+
     def read(self, size):
         piece = next(self._pieces, b"")
         self.has_ended = not piece

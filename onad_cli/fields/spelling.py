@@ -86,7 +86,7 @@ def in_any_case(records: Records, names: Sequence[str], distinct: Collection[str
 
 def composed(text: Text) -> Text:
     """In Unicode's form NFC, so that an accent is the same however it was saved."""
-    if not len(rows := _with_marks(text)):
+    if text.data.max(initial=0) < _FIRST_MARK or not len(rows := _with_marks(text)):
         return text
     names, codes = text.take(rows).distinct()
     return text.replaced(rows, Text.of(unicodedata.normalize("NFC", n) for n in names).take(codes))

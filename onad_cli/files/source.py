@@ -16,7 +16,7 @@ from onad_cli.core.position import Position
 from onad_cli.files.compression import MAGIC_BYTES, Unpacker, unpacker_for
 
 STDIN = "-"
-_OVERLAP = 256
+_OVERLAP, _LINE_BYTES = 256, 1 << 14
 # No text starts so, even in UTF-32.
 _HOLE = bytes(4)
 
@@ -137,6 +137,14 @@ class Source:
                     raise OnadError(f"cannot read {self.name}: {error}") from None
         self._offset += len(data)
         return data
+
+    def to_line_end(self, size: int) -> int:
+        """This size or a little less, such that a plain file's read ends with a line, if it can."""
+        if not (self.is_regular and self.is_verbatim and size > _LINE_BYTES):
+            return size
+        last = self._bytes_at(self._start + self._offset + size - _LINE_BYTES, _LINE_BYTES)
+        at = last.rfind(b"\n") if len(last) == _LINE_BYTES else -1
+        return size if at < 0 else size - _LINE_BYTES + at + 1
 
     def _read_raw(self, size: int) -> bytes:
         if self._failure:

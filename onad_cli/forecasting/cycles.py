@@ -78,12 +78,14 @@ def _place(cycle: Any, which: int, number: float) -> tuple[int, int]:
 def _median(c: Cycles, which: int, number: float) -> float:
     start, size = _place(c.cycle[which], which, number)
     ordered, count = c.ordered, 0
-    for mean in c.visits[start : start + size]:
-        if not math.isnan(mean):
-            at, count = count, count + 1
-            while at and ordered[at - 1] > mean:
-                ordered[at], at = ordered[at - 1], at - 1
-            ordered[at] = mean
+    for at in range(_VISITS):
+        mean = c.visits[start + min(at, size - 1)]
+        is_known = (at < size) & (mean == mean)
+        ordered[at], count = mean if is_known else math.inf, count + is_known
+        # With no branch to mispredict.
+        for place in range(at, 0, -1):
+            before, own = ordered[place - 1], ordered[place]
+            ordered[place - 1], ordered[place] = min(before, own), max(before, own)
     return float(ordered[(count - 1) // 2] + ordered[count // 2]) / 2 if count else math.nan
 
 

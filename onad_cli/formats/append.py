@@ -9,9 +9,9 @@ from onad_cli.core.text import Text, as_bytes, float_list
 from onad_cli.formats.spans import Spans
 from onad_cli.numerics.arrays import Bytes, Floats, Ints
 from onad_cli.numerics.jit import helper, kernel
-from onad_cli.numerics.vectors import copy
+from onad_cli.numerics.octets import equal, first_marked, octet_at, put_octet, put_span
 
-_COMMA, _OPEN_BRACE, _LOWER_N, _SPACE, _RETURN, _NEWLINE = b",{n \r\n"
+_COMMA, _OPEN_BRACE, _CLOSE_BRACKET, _LOWER_N, _SPACE, _RETURN, _NEWLINE = b",{]n \r\n"
 BEFORE_SCORE, BEFORE_P, NULL, LINE_END, FIRST_TAIL = range(5)
 
 
@@ -43,9 +43,21 @@ class Layout:
 
 
 @helper
-def _copy(source: Bytes, out: Bytes, at: int) -> int:
-    copy(source, out[at:])
-    return at + len(source)
+def _put_piece(out: Bytes, at: int, pieces: Bytes, edges: Ints, which: int, skip: int) -> int:
+    return put_span(out, at, pieces, edges[np.uint64(which)] + skip, edges[np.uint64(which + 1)])
+
+
+@helper
+def _put_number(out: Bytes, at: int, numbers: Bytes, first: int) -> int:
+    """One of a JSON array. Returns its length."""
+    length = 0
+    while True:
+        octet = octet_at(numbers, first + length)
+        put_octet(out, at + length, octet)
+        marks = equal(octet, _COMMA) | equal(octet, _CLOSE_BRACKET)
+        if marks:
+            return length + first_marked(marks)
+        length += 8
 
 
 @kernel
@@ -61,32 +73,24 @@ def _append(
 ) -> int:
     at, first = 0, 1
     for row in range(len(tails)):
-        at = _copy(cuts.data[cuts.start[row] : cuts.cut[row]], out, at)
+        at = put_span(out, at, cuts.data, cuts.start[row], cuts.cut[row])
         last = at - 1
-        while is_json and out[last] <= _SPACE:
+        while is_json and out[np.uint64(last)] <= _SPACE:
             last -= 1
         # The first field of an empty object has no comma before it.
-        skip = int(is_json and out[last] == _OPEN_BRACE)
+        skip = int(is_json and out[np.uint64(last)] == _OPEN_BRACE)
         for which in range(2):
-            at = _copy(pieces[edges[which] + skip : edges[which + 1]], out, at)
-            if numbers[first] == _LOWER_N:
-                at, first = _copy(pieces[edges[NULL] : edges[NULL + 1]], out, at), first + 5
-            else:
-                number, target, length = numbers[first:-1], out[at:], 0
-                for byte in number:
-                    if byte == _COMMA:
-                        break
-                    target[np.uint64(length)] = byte
-                    length += 1
-                at, first = at + length, first + length + 1
-            skip = 0
-        at = _copy(pieces[edges[tails[row]] : edges[tails[row] + 1]], out, at)
+            at, skip = _put_piece(out, at, pieces, edges, which, skip), 0
+            length = _put_number(out, at, numbers, first)
+            is_null, first = numbers[np.uint64(first)] == _LOWER_N, first + length + 1
+            at = _put_piece(out, at, pieces, edges, NULL, 0) if is_null else at + length
+        at = _put_piece(out, at, pieces, edges, tails[row], 0)
         if len(extra[1]):
-            at = _copy(extra[0][extra[1][row] : extra[2][row]], out, at)
-        at = _copy(cuts.data[cuts.cut[row] : cuts.stop[row]], out, at)
-        if out[at - 1] != _NEWLINE and out[at - 1] != pieces[edges[LINE_END + 1] - 1]:
-            at -= out[at - 1] == _RETURN
-            at = _copy(pieces[edges[LINE_END] : edges[LINE_END + 1]], out, at)
+            at = put_span(out, at, extra[0], extra[1][row], extra[2][row])
+        at = put_span(out, at, cuts.data, cuts.cut[row], cuts.stop[row])
+        ending = out[np.uint64(at - 1)]
+        if ending != _NEWLINE and ending != pieces[edges[LINE_END + 1] - 1]:
+            at = _put_piece(out, at - (ending == _RETURN), pieces, edges, LINE_END, 0)
     return at
 
 
@@ -114,7 +118,7 @@ def append_fields(
         tails[list(special)] = FIRST_TAIL + 1 + np.arange(len(special))
     size = int(cuts.stop[-1] - cuts.start[0]) + len(numbers) + len(pieces.data)
     size += int((extra.end - extra.start).sum())
-    out = np.empty(size + rows * sum(map(len, fixed)), np.uint8)
+    out = np.empty(size + rows * sum(map(len, fixed)) + 8, np.uint8)
     edges = np.append(0, pieces.end)
     spans = extra.spans
     return out.data[: _append(cuts, numbers, pieces.data, edges, tails, spans, layout.is_json, out)]

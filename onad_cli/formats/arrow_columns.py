@@ -115,13 +115,13 @@ class ArrowColumns:
             numbers = _buffer(array, 1, np.float64)
         return np.where(_bits(array, 0), numbers, np.nan) if array.null_count else numbers
 
-    def cells(self, name: str) -> Cells:
-        array = self._columns.get(name)
+    def cells(self, name: str, rows: slice) -> Cells:
+        array = self._columns[name][rows] if name in self._columns else None
         if array is None or array.null_count == len(array):
             return Cells()
         if self._is_numeric(array):
             return Cells(self.numbers(array))
-        return Cells(text=self.text(name, slice(0, self.count)))
+        return Cells(text=self.text(name, rows))
 
     def text(self, name: str, rows: slice) -> Text:
         array = self._columns[name][rows] if name in self._columns else None

@@ -19,7 +19,7 @@ class Columns(Protocol):
     count: int
     fields: tuple[str, ...]
 
-    def cells(self, name: str) -> Cells: ...
+    def cells(self, name: str, rows: slice) -> Cells: ...
     def text(self, name: str, rows: slice) -> Text: ...
 
     def plain_numbers(self, names: list[str]) -> Floats | None:
@@ -51,14 +51,7 @@ class ColumnRecords(Records):
         return super().numbers(names)
 
     def cells(self, name: str) -> Cells:
-        numbers, text, text_rows = cells = self.columns.cells(name)
-        if len(self) == self.columns.count:
-            return cells
-        if text is not None:
-            text_rows = (np.arange(len(text)) if text_rows is None else text_rows) - self.first_row
-            inside = np.flatnonzero((text_rows >= 0) & (text_rows < len(self)))
-            text, text_rows = text.take(inside), text_rows[inside]
-        return Cells(None if numbers is None else numbers[self.rows], text, text_rows)
+        return self.columns.cells(name, self.rows)
 
     def _slice(self, rows: slice) -> Self:
         part = super()._slice(rows)
@@ -112,13 +105,13 @@ class _MatrixColumns:
         self.count, self.matrix = len(matrix), matrix
         self.fields = tuple(str(number + 1) for number in range(matrix.shape[1]))
 
-    def cells(self, name: str) -> Cells:
+    def cells(self, name: str, rows: slice) -> Cells:
         is_there = name.isdigit() and 0 < int(name) <= len(self.fields)
-        return Cells(self.matrix[:, int(name) - 1] if is_there else None)
+        return Cells(self.matrix[rows, int(name) - 1] if is_there else None)
 
     def text(self, name: str, rows: slice) -> Text:
-        numbers = self.cells(name).numbers
-        return Text.empty(rows.stop - rows.start) if numbers is None else number_text(numbers[rows])
+        numbers = self.cells(name, rows).numbers
+        return Text.empty(rows.stop - rows.start) if numbers is None else number_text(numbers)
 
     def plain_numbers(self, names: list[str]) -> Floats | None:
         is_plain = tuple(names) == self.fields and np.isfinite(self.matrix).all()

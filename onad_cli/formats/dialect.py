@@ -6,13 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar, Protocol, Self
 
-import numpy as np
-
 from onad_cli.core.position import Position
-from onad_cli.core.text import as_bytes
 from onad_cli.formats import numbers
 from onad_cli.formats.records import Records
 from onad_cli.formats.registry import Format
+from onad_cli.formats.spans import count_lines
 
 Unparsed = Callable[[], Records]
 """Records that are yet to be parsed, which any thread may do."""
@@ -59,7 +57,7 @@ class Parser:
     ) -> Iterator[tuple[Unparsed, Position]]:
         """The whole records among these whole lines, in blocks, each with the place after it."""
         if data:
-            count = int(np.count_nonzero(as_bytes(data) == self.newline[0]))
+            count = count_lines(data, self.newline[0])
             end = origin.after(data, len(data), origin.line + count)
             yield partial(self.parse, data, origin), end
 

@@ -7,7 +7,7 @@ import numpy as np
 from onad_cli.core.text import Text, as_bytes
 from onad_cli.numerics.arrays import Bytes, Ints
 from onad_cli.numerics.jit import helper, kernel, routine
-from onad_cli.numerics.octets import below, equal, first_marked, octet_at
+from onad_cli.numerics.octets import below, equal, first_marked, octet_at, put_octet
 
 _QUOTE, _BACKSLASH, _COMMA, _COLON, _LOWER_U, _ZERO = b'"\\,:u0'
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
@@ -31,9 +31,20 @@ class Pairs(NamedTuple):
     values: Text
 
 
+@helper
+def _special(octet: np.uint64) -> np.uint64:
+    return equal(octet, _QUOTE) | equal(octet, _BACKSLASH) | below(octet, 32)
+
+
 @routine
 def escape(text: Bytes, out: Bytes, at: int) -> int:
-    for byte in text:
+    done = 0
+    while done < len(text):
+        if done + 8 <= len(text) and not _special(octet_at(text, done)):
+            put_octet(out, at, octet_at(text, done))
+            at, done = at + 8, done + 8
+            continue
+        byte, done = text[np.uint64(done)], done + 1
         if not _ESCAPES[byte]:
             out[np.uint64(at)] = byte
             at += 1
@@ -76,8 +87,7 @@ def string_end(text: Bytes, at: int) -> tuple[int, bool]:
     """The place of its closing quote, or -1 if it is not valid; and whether it has escapes."""
     has_escapes = False
     while True:
-        octet = octet_at(text, at)
-        marks = equal(octet, _QUOTE) | equal(octet, _BACKSLASH) | below(octet, 32)
+        marks = _special(octet_at(text, at))
         if not marks:
             at += 8
             continue

@@ -61,6 +61,6 @@ class LineWriter(Writer):
             }
         usual = self.tail(False, False, None, self._more(False, None))
         extra = self._extra(records, results, rows)
-        return append_fields(
-            cuts, results.score[rows], results.p[rows], self.layout, usual, special, extra
-        )
+        chosen = slice(None) if len(rows) == len(results.score) else rows
+        score, p = results.score[chosen], results.p[chosen]
+        return append_fields(cuts, score, p, self.layout, usual, special, extra)

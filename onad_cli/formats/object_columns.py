@@ -148,10 +148,13 @@ class ObjectColumns:
             return None
         return np.add(matrix.T, 0.0, order="C") if np.isfinite(matrix).all() else None
 
-    def cells(self, name: str) -> Cells:
+    def cells(self, name: str, wanted: slice) -> Cells:
         if name not in self._columns:
             return Cells()
         rows, values, types = self._columns[name]
+        if (count := wanted.stop - wanted.start) < self.count:
+            inside = slice(*np.searchsorted(rows, [wanted.start, wanted.stop]).tolist())
+            rows, values = rows[inside] - wanted.start, values[inside]
         if types == {str}:
             return Cells(None, Text.of(values), rows)
         text, text_rows = None, None
@@ -160,7 +163,7 @@ class ObjectColumns:
             text, text_rows, values = Text.of(values[p] for p in at), rows[at], list(values)
             for position in at:
                 values[position] = None
-        numbers = np.full(self.count, np.nan)
+        numbers = np.full(count, np.nan)
         try:
             numbers[rows] = np.array(values, np.float64)
         except OverflowError:

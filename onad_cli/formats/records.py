@@ -202,7 +202,8 @@ def line_records(
         Reject(origin.line + r, why, data[start[r] : stop[r]]) for r, why in sorted(causes.items())
     ]
     next_line = origin.line + len(keep)
-    spans = Spans(origin, data, start[rows], end[rows], stop[rows], len(data), next_line)
+    kept = slice(None) if len(rows) == len(keep) else rows
+    spans = Spans(origin, data, start[kept], end[kept], stop[kept], len(data), next_line)
     return {"source": origin.source, "lines": origin.line + rows, "rejects": bad, "spans": spans}
 
 

@@ -3,6 +3,7 @@
 Lines are judged one at a time, so the answer never depends on how much more has arrived.
 """
 
+import functools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -94,24 +95,24 @@ def detect(
         return None
     start = len(BOM) if data.startswith(BOM) else 0
 
+    @functools.cache
     def sniffer_of(format: Format) -> Sniffer:
         sniffer: Sniffer = format.load(format.sniffer)(source, options, start, newline)
         sniffer.is_named = format.name == named
         return sniffer
 
     named = options.format or (PATTERN.name if options.pattern else None)
-    detected = (each for each in INPUT_FORMATS.values() if each.is_detected)
-    sniffers = list(map(sniffer_of, [INPUT_FORMATS[named]] if named else detected))
+    detected = [each for each in INPUT_FORMATS.values() if each.is_detected]
+    formats = [INPUT_FORMATS[named]] if named else detected
     before = INPUT_FORMATS.get(known or "") if named in (None, known) else None
     if before and (dialect := sniffer_of(before).assume()):
         return dialect
     for line in _lines(data, start, newline, final):
-        for sniffer in sniffers:
+        for sniffer in map(sniffer_of, formats):
             if dialect := sniffer.offer(line):
                 return dialect
-    likely = (
-        next(filter(None, (each.guess() for each in sniffers)), None) if final or is_idle else None
-    )
+    sniffers = list(map(sniffer_of, formats))
+    likely = next(filter(None, (each.guess() for each in sniffers if final or is_idle)), None)
     if likely or not final:
         return likely
     guesses = filter(None, (sniffer.settle() for sniffer in sniffers))

@@ -6,7 +6,10 @@ import numpy as np
 
 from onad_cli.core.position import Position
 from onad_cli.core.text import Text, as_bytes
-from onad_cli.numerics.arrays import Ints
+from onad_cli.numerics.arrays import Bytes, Ints
+from onad_cli.numerics.jit import kernel
+
+_RUN, _FEW_BYTES = 192, 4096
 
 
 @dataclass(frozen=True)
@@ -52,3 +55,20 @@ def line_spans(data: bytes, newline: int = 10) -> tuple[Ints, Ints, Ints]:
     start[:1], start[1:] = 0, stop[:-1]
     end -= (view[end - 1] == 13) & (end > start)
     return start, end, stop
+
+
+@kernel
+def _count(data: Bytes, wanted: int) -> int:
+    total, byte = 0, np.uint8(wanted)
+    for first in range(0, len(data), _RUN):
+        # A count of one byte, so that a vector holds many.
+        run, count = data[first : first + _RUN], np.uint8(0)
+        for at in range(len(run)):
+            count = np.uint8(count + (run[at] == byte))
+        total += int(count)
+    return total
+
+
+def count_lines(data: bytes, newline: int) -> int:
+    """Those that have their line end."""
+    return data.count(newline) if len(data) < _FEW_BYTES else _count(as_bytes(data), newline)

@@ -3,6 +3,7 @@
 Growth, reset, saving and checking are written here once, for everything that remembers anything.
 """
 
+import functools
 import math
 import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -17,6 +18,12 @@ from onad_cli.numerics.arrays import Array, Selection
 _LARGEST_COUNT = 1 << 62
 _TEXT_BYTES = 64
 Part = TypeVar("Part", bound="Keyed")
+
+
+@functools.cache
+def _record_dtype(fields: tuple[str, ...], kind: Any) -> np.dtype[Any]:
+    """One object for all, which a kernel's entry knows at a glance."""
+    return np.dtype([(name, kind) for name in fields], align=True)
 
 
 @dataclass(frozen=True)
@@ -36,11 +43,11 @@ class PerKey:
     """Names for its last axis, by which a kernel reads it: `state[slot].level`."""
 
     def for_kernel(self, array: Array) -> Array:
-        return (
-            array.view([(name, self.dtype) for name in self.fields])[..., 0]
-            if self.fields
-            else array
-        )
+        return array.view(self.record)[..., 0] if self.fields else array
+
+    @property
+    def record(self) -> np.dtype[Any]:
+        return _record_dtype(self.fields, self.dtype)
 
     def for_columns(self, width: int) -> "PerKey":
         return replace(self, shape=(width, *self.shape))

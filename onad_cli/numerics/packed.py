@@ -39,7 +39,7 @@ def dtype_of(fields: Fields, is_named: bool = True) -> np.dtype[Any]:
         if isinstance(field, Scratch):
             return np.float64, field.shape
         if field.fields and is_named:
-            return [(name, field.dtype) for name in field.fields], field.shape[:-1]
+            return field.record, field.shape[:-1]
         return field.dtype, field.shape
 
     return np.dtype([(name, *member(field)) for name, field in fields.items()], align=True)

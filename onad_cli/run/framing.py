@@ -164,7 +164,8 @@ class Framer:
             data = data[size:]
         whole = len(data) if final else data.rfind(newline) + 1
         if whole or final:
-            lines = b"".join((self._pending, memoryview(data)[:whole]))
+            is_all = whole == len(data) and not self._pending
+            lines = data if is_all else b"".join((self._pending, memoryview(data)[:whole]))
             start = self.position.offset
             for block, self.position in self._parser.frame(lines, self.position, final):  # noqa: B020
                 yield block

@@ -22,7 +22,7 @@ _SMALLEST_BATCH_BYTES = 1 << 13
 _WIDE_RECORD_BYTES = 1500
 _BATCH_SECONDS = 0.25
 # To score a megabyte. A light model gains too little from larger batches to spend memory on them.
-_HEAVY_SECONDS = 0.006
+_HEAVY_SECONDS = 0.01
 
 
 class Progress(Protocol):
@@ -138,5 +138,5 @@ class Inputs:
             self.pace.batch_bytes = max(self.pace.batch_bytes // 2, _SMALLEST_BATCH_BYTES)
         elif seconds < _BATCH_SECONDS / 3:
             self.pace.batch_bytes = min(
-                self.pace.batch_bytes * 2, BATCH_BYTES * (4 if is_heavy else 1)
+                self.pace.batch_bytes * 2, BATCH_BYTES * (4 if is_heavy else 2)
             )

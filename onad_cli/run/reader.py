@@ -16,13 +16,15 @@ from onad_cli.files.source import Source
 from onad_cli.formats.dialect import Dialect, Unparsed
 from onad_cli.formats.records import Records
 from onad_cli.formats.registry import INPUT_FORMATS, Format
+from onad_cli.numerics import lanes
 from onad_cli.run.events import Block, Tick
 from onad_cli.run.framing import Framer
 from onad_cli.steps.buckets.samples import Samples
 
 Prepare = Callable[[Records], Decoded | Samples | None]
 _THREADED_BYTES = 100_000
-_THREADS = 2
+# One core is left to the scoring. More threads than cores only take turns at the GIL.
+_THREADS = min(max(lanes.COUNT - 1, 1), 3)
 _READ_AHEAD = 3
 _IDLE_SECONDS = 1.0
 _GRACE_SECONDS = 0.2
@@ -77,7 +79,7 @@ class Reader:
         self._names: tuple[str, ...] = ()
 
     def __iter__(self) -> Iterator[Block | Tick]:
-        with ThreadPoolExecutor(_THREADS + 1) as self._pool:
+        with ThreadPoolExecutor(_THREADS) as self._pool:
             try:
                 for opened in self._inputs:
                     if isinstance(opened, Tick):
@@ -156,8 +158,11 @@ class Reader:
         self.bytes_read += source.status.st_size
 
     def _step(self, source: Source, framer: Framer) -> tuple[int, list[Unparsed]]:
-        is_stopping = self.pace.stop_signal
-        data = _rest_of_line(source, framer) if is_stopping else source.read(self.pace.batch_bytes)
+        if self.pace.stop_signal:
+            data = _rest_of_line(source, framer)
+        else:
+            # Whole lines need no copy.
+            data = source.read(source.to_line_end(self.pace.batch_bytes))
         self.bytes_read = self._bytes_before + source.bytes_read
         return len(data), list(framer.feed(data))
 

@@ -33,10 +33,14 @@ def _compare(m: Normals, rows: Rows, out: Out, log_scale: Floats) -> None:
         slot = rows.slot[row]
         values, counts, means = rows.values[row], m.count[slot], m.mean[slot]
         blame, expected, variances = out.blame[row], out.expected[row], m.variance[slot]
+        # Loops that each write one array are vectorised.
         for column in range(len(values)):
-            mean = expected[column] = means[column] if counts[column] > 1 else math.nan
-            spread = m.spreads[column] = deviation(variances[column], mean)
-            blame[column] = offset(values[column], mean) / spread
+            mean = means[column]
+            expected[column] = mean if counts[column] > 1 else math.nan
+        for column in range(len(values)):
+            m.spreads[column] = deviation(variances[column], expected[column])
+        for column in range(len(values)):
+            blame[column] = offset(values[column], expected[column]) / m.spreads[column]
         squares, logs, product, present = 0.0, 0.0, 1.0, 0
         for column in m.order:
             z = blame[column]

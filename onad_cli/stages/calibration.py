@@ -135,8 +135,7 @@ def _calibrate(m: CalibrationState, rows: Scores, as_log: bool, out: Floats) -> 
         if not rows.learn[row]:
             continue
         total = total_weight(m, slot)
-        # Early scores come from a poorer model, so their weight fades as the stream grows.
-        decay = 1.0 - m.buffered[slot] / min(MEMORY, 2 * total + _YOUTH)
+        waiting, has_restarted = m.buffered[slot], False
         due = math.isnan(score)
         if not due:
             is_plain = len(rows.is_plain) > 0 and rows.is_plain[row]
@@ -144,9 +143,11 @@ def _calibrate(m: CalibrationState, rows: Scores, as_log: bool, out: Floats) -> 
             due = m.buffered[slot] >= min(BUFFER, max(_FEWEST_SCORES, total / 3))
             if m.strain[slot] >= PATIENCE:
                 m.strain[slot], m.grace[slot] = 0.0, PATIENCE
-                decay, due = _WEIGHT_AFTER_RESTART / total, True
+                has_restarted = due = True
         if due and total + m.buffered[slot] > 0:
-            merge(m, slot, decay)
+            # Early scores come from a poorer model, so their weight fades as the stream grows.
+            decay = 1.0 - waiting / min(MEMORY, 2 * total + _YOUTH)
+            merge(m, slot, _WEIGHT_AFTER_RESTART / total if has_restarted else decay)
             fit_tail(m, slot)
 
 

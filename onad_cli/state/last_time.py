@@ -6,7 +6,7 @@ import numpy as np
 
 from onad_cli.alerting.incidents import TimesOf
 
-_MOST_UNREAD_ROWS = 64
+_MOST_UNREAD_ROWS, _MOST_UNREAD_BLOCKS = 64, 4
 
 
 class LastTime:
@@ -19,7 +19,7 @@ class LastTime:
 
     def note(self, times_of: TimesOf, rows: int) -> None:
         self._unread.append((times_of, rows))
-        self._rows += rows
+        self._rows += min(rows, _MOST_UNREAD_ROWS // _MOST_UNREAD_BLOCKS)
         if self._rows > _MOST_UNREAD_ROWS:
             self.read()
 

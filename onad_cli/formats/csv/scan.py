@@ -12,6 +12,7 @@ from onad_cli.core.limits import RECORD_BYTES
 from onad_cli.core.text import Text, as_bytes
 from onad_cli.formats.csv.margins import TOTALS
 from onad_cli.formats.log_words import place_in
+from onad_cli.formats.spans import count_lines
 from onad_cli.numerics.arrays import Bytes, Ints
 from onad_cli.numerics.jit import helper, kernel
 
@@ -19,7 +20,7 @@ RECORD, BLANK, WRONG_WIDTH, OPEN_QUOTE, DOUBTFUL, _UNFINISHED = range(6)
 START, END, STOP, LINE, KIND, CELLS = range(6)
 _QUOTE, _RETURN, _SPACE, _TAB = b'"\r \t'
 _ZERO, _NINE, _HASH = b"09#"
-_LONGEST_TOTAL = 16
+_LONGEST_TOTAL, _NO_NEWLINE = 16, 256
 
 
 class Marks(NamedTuple):
@@ -113,7 +114,8 @@ def _scan(
                     break
                 position += 1
                 stray |= position < size and data[position] > _SPACE and data[position] != separator
-            for byte in data[position:]:
+            while position < size:
+                byte = data[np.uint64(position)]
                 if (byte == separator) | (byte == newline):
                     break
                 position += 1
@@ -147,8 +149,7 @@ def scan(
     data: bytes, separator: int, newline: int, width: int, final: bool, marks: Marks = _NO_MARKS
 ) -> Scan:
     """Scan whole lines. Unless `final`, it stops before a quoted cell that is still open."""
-    view = as_bytes(data)
-    lines = int(np.count_nonzero(view == newline)) + 1
+    view, lines = as_bytes(data), (count_lines(data, newline) if newline != _NO_NEWLINE else 0) + 1
     rows = np.empty((lines, 6), np.int64)
     edges = np.empty((min(lines, len(data) // width + 1) + 1, width + 1), np.int64)
     count, size, line_count = _scan(view, separator, newline, final, marks, rows, edges)
@@ -212,7 +213,7 @@ def cell_text(data: bytes, before: Ints, end: Ints, trim: bool = True) -> Text:
 
 def split_cells(line: bytes, separator: int) -> Text | None:
     """The cells of one record, which has no line end; None if a quote stays open."""
-    found = scan(line, separator, 256, line.count(separator) + 1, True)
+    found = scan(line, separator, _NO_NEWLINE, line.count(separator) + 1, True)
     if not len(found.rows) or found.rows[0, KIND] == OPEN_QUOTE:
         return None
     edges = found.edges[0, : found.rows[0, CELLS] + 1]

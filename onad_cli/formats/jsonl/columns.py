@@ -1,5 +1,7 @@
 """What the scanner has found, as columns; and those joined with what it left to orjson."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from onad_cli.core.text import Text, as_bytes, number_text
@@ -78,13 +80,13 @@ class ScannedColumns:
     def _strings(self, kinds: Bytes, values: Floats) -> Text:
         return unescaped(self._spans(values)) if (kinds == ESCAPED).any() else self._spans(values)
 
-    def cells(self, name: str) -> Cells:
-        kinds, values = self._column(name, slice(None))
+    def cells(self, name: str, rows: slice) -> Cells:
+        kinds, values = self._column(name, rows)
         if (is_text := _is_text(kinds)).all():
             return Cells(None, self._strings(kinds, values))
-        rows = is_text.nonzero()[0]
-        text = self._strings(kinds[rows], values[rows]) if len(rows) else None
-        return Cells(self._numbers(kinds, values), text, rows)
+        at = is_text.nonzero()[0]
+        text = self._strings(kinds[at], values[at]) if len(at) else None
+        return Cells(self._numbers(kinds, values), text, at)
 
     def text(self, name: str, rows: slice) -> Text:
         kinds, values = self._column(name, rows)
@@ -112,20 +114,26 @@ class JoinedColumns:
     def plain_numbers(self, names: list[str]) -> None:
         return None
 
-    def cells(self, name: str) -> Cells:
-        numbers, whole, rows = np.full(self.count, np.nan), Text.empty(self.count), []
+    def _within(self, rows: slice) -> Iterator[tuple[Columns, slice, Ints]]:
+        """Each part, its own rows among these, and where they stand."""
         for part, own in zip(self._parts, self._rows, strict=True):
-            cells = part.cells(name)
-            numbers[own] = np.nan if cells.numbers is None else cells.numbers
+            inside = slice(*np.searchsorted(own, [rows.start, rows.stop]).tolist())
+            yield part, inside, own[inside] - rows.start
+
+    def cells(self, name: str, rows: slice) -> Cells:
+        numbers = np.full(rows.stop - rows.start, np.nan)
+        text, has_text = Text.empty(len(numbers)), np.zeros(len(numbers), np.bool_)
+        for part, inside, places in self._within(rows):
+            cells = part.cells(name, inside)
+            numbers[places] = np.nan if cells.numbers is None else cells.numbers
             if cells.text:
-                rows.append(own if cells.text_rows is None else own[cells.text_rows])
-                whole = whole.replaced(rows[-1], cells.text.packed())
-        at = np.sort(np.concatenate(rows)) if rows else None
-        return Cells(numbers, None if at is None else whole.take(at), at)
+                places = places if cells.text_rows is None else places[cells.text_rows]
+                text, has_text[places] = text.replaced(places, cells.text.packed()), True
+        at = has_text.nonzero()[0]
+        return Cells(numbers, text.take(at) if len(at) else None, at)
 
     def text(self, name: str, rows: slice) -> Text:
         text = Text.empty(rows.stop - rows.start)
-        for part, own in zip(self._parts, self._rows, strict=True):
-            inside = slice(*np.searchsorted(own, [rows.start, rows.stop]).tolist())
-            text = text.replaced(own[inside] - rows.start, part.text(name, inside).packed())
+        for part, inside, places in self._within(rows):
+            text = text.replaced(places, part.text(name, inside).packed())
         return text

@@ -26,7 +26,7 @@ from onad_cli.formats.object_columns import (
 from onad_cli.formats.records import NOT_UTF8, is_utf8, line_records
 from onad_cli.formats.registry import JSONL
 from onad_cli.formats.sniffing import BOM, Line, Sniffer
-from onad_cli.formats.spans import Spans, line_spans
+from onad_cli.formats.spans import Spans, count_lines, line_spans
 from onad_cli.numerics.arrays import Ints
 
 SCANNED_BYTES = 4096
@@ -67,6 +67,8 @@ def parse_line(line: bytes) -> Any:
 @dataclass(kw_only=True)
 class JsonRecords(ObjectRecords):
     spans: Spans
+    is_plain: bool
+    """Whether each line is an object, with no byte order mark before it."""
 
     def objects(self) -> list[Any]:
         return [_exact(line) for line in self.lines_of_json()]
@@ -74,12 +76,6 @@ class JsonRecords(ObjectRecords):
     def lines_of_json(self) -> list[bytes]:
         spans = zip(self.spans.start.tolist(), self.spans.end.tolist(), strict=True)
         return [self.spans.data[start : end + 1].removeprefix(BOM) for start, end in spans]
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether each line is an object, with no byte order mark before it."""
-        view, spans = as_bytes(self.spans.data), self.spans
-        return bool((view[spans.end] == _CLOSE).all() and (view[spans.start] != BOM[0]).all())
 
     def as_json(self) -> Text:
         lines = self.lines_of_json()
@@ -102,10 +98,9 @@ class JsonParser(Parser):
         scanned, stop, closing = self._scan(data)
         start, keep, causes = np.append(0, stop[:-1]), closing != NONE, {}
         columns: Columns | None = scanned
-        if len(rows := (~keep).nonzero()[0]) or not columns:
-            lines = [
-                data[a:b] for a, b in zip(start[rows].tolist(), stop[rows].tolist(), strict=True)
-            ]
+        rows = (~keep).nonzero()[0]
+        lines = [data[a:b] for a, b in zip(start[rows].tolist(), stop[rows].tolist(), strict=True)]
+        if lines or not columns:
             others, bad = _by_orjson(lines)
             closing[rows] = start[rows] + [len(line.rstrip()) - 1 for line in lines]
             is_scanned, keep[:] = keep.copy(), True
@@ -113,14 +108,18 @@ class JsonParser(Parser):
             causes = {int(rows[at]): cause for at, cause in bad.items() if cause}
             if scanned and others.count:
                 columns = JoinedColumns(scanned, others, is_scanned[keep])
-        fields = line_records(data, origin, (start, closing, stop), keep, causes)
-        return JsonRecords(**fields, decimal=self._decimal, columns=columns or others)
+        own = line_records(data, origin, (start, closing, stop), keep, causes)
+        is_plain = bool((as_bytes(data).take(own["spans"].end) == _CLOSE).all())
+        is_plain &= not any(line.startswith(BOM) for line in lines)
+        return JsonRecords(
+            **own, decimal=self._decimal, columns=columns or others, is_plain=is_plain
+        )
 
     def _scan(self, data: bytes) -> tuple[ScannedColumns | None, Ints, Ints]:
         """The lines that it takes; and for each line, its end and its last bracket."""
         newline, found = self.newline[0], None
         if len(data) >= SCANNED_BYTES and self.newline == b"\n" and is_utf8(data):
-            lines = int(np.count_nonzero(as_bytes(data) == newline)) + (data[-1] != newline)
+            lines = count_lines(data, newline) + (data[-1] != newline)
             for lesson in range(_LESSONS + 1):
                 graph, names = known = self._shapes.known
                 if lines * len(graph.parent) > _MOST_CELLS_A_BYTE * len(data):

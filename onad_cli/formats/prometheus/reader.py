@@ -19,7 +19,7 @@ from onad_cli.formats.records import NOT_UTF8, Cells, Flat, Records, is_utf8, li
 from onad_cli.formats.registry import PROMETHEUS
 from onad_cli.formats.rows import join_cells, nulled
 from onad_cli.formats.sniffing import Line, Sniffer
-from onad_cli.formats.spans import Spans, line_spans
+from onad_cli.formats.spans import Spans, count_lines, line_spans
 from onad_cli.formats.times import from_epoch
 from onad_cli.numerics.arrays import Floats
 
@@ -162,7 +162,7 @@ class _PrometheusParser(Parser):
         declared = (data[at:] if at or data.startswith(b"# TYPE") else context)[:_LONGEST_CONTEXT]
         lines = declared.partition(newline)[0], last * (b"_count" in last and b"#" not in last[:1])
         origin = replace(origin, columns=tuple(line.decode(errors="replace") for line in lines))
-        end = origin.after(data, len(data), origin.line + data.count(newline))
+        end = origin.after(data, len(data), origin.line + count_lines(data, newline[0]))
         # In whole seconds, so that the samples of one scrape have one time.
         yield functools.partial(_parse, data, origin, context, newline[0], time.time() // 1), end
 
