@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
 
 from onad_cli.config.load import Request, parse_config, plain_config
 from onad_cli.core.errors import UsageError
-from onad_cli.core.incident import Mark
 from onad_cli.core.results import BAND_PARTS, Reason, Results
 from onad_cli.core.templates import TEMPLATE, TEMPLATE_ID
 from onad_cli.core.text import Text
@@ -21,7 +21,7 @@ from onad_cli.core.wanted import Wanted
 from onad_cli.formats.events import event_lines
 from onad_cli.numerics.arrays import Array, Flags, Floats
 from onad_cli.run import feedback
-from onad_cli.run.events import Block, Collector, End, Event, Tick
+from onad_cli.run.events import Block, Collector, End, Event, Scored, Tick
 from onad_cli.run.in_memory import blocks_of
 from onad_cli.run.loop import Loop
 from onad_cli.run.training import fit_model
@@ -29,6 +29,7 @@ from onad_cli.state import key_choice
 from onad_cli.state.model import Model
 from onad_cli.state.store import Store, edited_model, read_model
 
+_ARRAYS = attrgetter("score", "p", "anomaly", "alert", "drift")
 ConfigSource = Mapping[str, Any] | str | os.PathLike[str] | None
 
 
@@ -209,30 +210,32 @@ class Scorer:
             loop.run(events)
         finally:
             blocks = self._scored.drain()
-        parts = [each.results for each in blocks if len(each.records)] or [Results.unscored(0)]
-        why: list[Any] = []
-        marks: dict[str, list[Any]] = {name: [] for name in Mark._fields}
-        for part in parts:
-            first = len(why)
-            for column in (why, *marks.values()):
-                column += [None] * len(part.score)
-            for row, reasons in part.why.items():
-                why[first + row] = reasons
-            for row, mark in part.marks.items():
-                marks["incident"][first + row], marks["severity"][first + row] = mark
-        lines = (line for r, found in blocks for line in event_lines(r, found.events))
-        found = [json.loads(bytes(line)) for line in lines]
-        closed = (r for r, _ in blocks if len(r) and self._model.config.buckets.every)
-        buckets = [json.loads(text) for records in closed for text in records.as_json().strings()]
-        names = ("score", "p", "anomaly", "alert", "drift")
-        columns: dict[str, Any] = {n: np.concatenate([getattr(p, n) for p in parts]) for n in names}
-        columns.update(marks)
-        for name, own in (("template_id", TEMPLATE_ID), ("template", TEMPLATE)):
-            texts = (
-                r.derived.get(own, Text.empty(len(r))) for r, _ in blocks if self._wanted.template
-            )
-            columns[name] = [cell or None for text in texts for cell in text.strings()]
-        return Scores(**columns, why=why, band=_bands(parts), events=found, buckets=buckets)
+        return _joined(blocks, self._wanted, bool(self._model.config.buckets.every))
+
+
+def _joined(blocks: list[Scored], wanted: Wanted, are_buckets: bool) -> Scores:
+    parts = [each.results for each in blocks if len(each.records)] or [Results.unscored(0)]
+    arrays = _ARRAYS(parts[0])
+    if len(parts) > 1:
+        arrays = tuple(map(np.concatenate, zip(*map(_ARRAYS, parts), strict=True)))
+    nothing: list[Any] = [None] * len(arrays[0])
+    scores = Scores(*arrays, nothing, _bands(parts), nothing[:], nothing[:], [], [], [], [])  # type: ignore[call-arg]
+    first = 0
+    for records, results in blocks:
+        for row, reasons in results.why.items():
+            scores.why[first + row] = reasons
+        for row, mark in results.marks.items():
+            scores.incident[first + row], scores.severity[first + row] = mark
+        first += len(records)
+        if results.events:
+            scores.events.extend(json.loads(bytes(e)) for e in event_lines(records, results.events))
+        if are_buckets and len(records):
+            scores.buckets.extend(map(json.loads, records.as_json().strings()))
+        if wanted.template:
+            for cells, name in ((scores.template_id, TEMPLATE_ID), (scores.template, TEMPLATE)):
+                text = records.derived.get(name, Text.empty(len(records)))
+                cells.extend(cell or None for cell in text.strings())
+    return scores
 
 
 def _request(config: ConfigSource, inputs: dict[str, Any]) -> Request:

@@ -19,6 +19,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from hypothesis import HealthCheck, settings
 from scipy.signal import lfilter
 
 from onad_cli.commands.app import exit_status
@@ -45,6 +46,14 @@ COMMAND = [sys.executable, "-m", "onad_cli"]
 OURS = ["onad_score", "onad_p", "onad_anomaly", "onad_alert", "onad_why"]
 KILLED = 137
 GAUSSIAN = {"detector": "gaussian"}
+
+seeded = settings(
+    max_examples=int(os.environ.get("ONAD_EXAMPLES", "150")),
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
 
 NOISES = {
     "gaussian": lambda rng, shape: rng.normal(size=shape),

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from harness import new_model, run_array
+from numba.core import codegen, compiler
 from scipy import stats
 
 from onad_cli.forecasting import (
@@ -28,14 +29,31 @@ from onad_cli.forecasting import (
     verdict,
 )
 from onad_cli.numerics import shares
+from onad_cli.numerics.native.linking import Unassembled
+from onad_cli.numerics.packed import Packed
 
 FORECAST = {"detector": "forecast"}
 HOUR, DAY, WEEK = 3600, 86_400, 604_800
 
 
+class WithAllCallees(codegen.JITCodeLibrary):
+    """A helper's own code has none of theirs."""
+
+    def add_linking_library(self, library):
+        super().add_linking_library(library)
+        for callee in library._linking_libraries if isinstance(library, Unassembled) else ():
+            self.add_linking_library(callee)
+
+
+class Linking(compiler.Compiler):
+    def compile_extra(self, function):
+        self.state.library = WithAllCallees(self.state.targetctx.codegen(), function.__name__)
+        return super().compile_extra(function)
+
+
 @functools.cache
 def callable_from_python(helper):
-    return numba.njit(helper.function, error_model="numpy")
+    return numba.njit(helper.function, error_model="numpy", pipeline_class=Linking)
 
 
 def call(helper, *arguments):
@@ -48,8 +66,10 @@ def one_key(part):
     return part.model
 
 
-def one_record(spec):
-    return spec.for_kernel(np.zeros((1, *spec.shape))).flat[0]
+def one_record(fields):
+    if not isinstance(fields, dict):
+        return np.zeros((), fields.record)[()]
+    return one_key(Packed(1, fields)).view(np.recarray)[0, 0]
 
 
 def smoothed(values, rate):
@@ -59,22 +79,22 @@ def smoothed(values, rate):
 
 def test_the_usual_peak_is_a_rank_among_recent_stretches():
     values = np.random.default_rng(0).exponential(size=(900, 10)).astype(np.float32)
-    p = one_key(peaks.peaks(1, 1, peaks.Rule(10.0, 3.0, 0.02, 0.0)))
+    p, rule = one_record(peaks.peak_fields(1)), peaks.Rule(10.0, 3.0, 0.02, 0.0)
     for ended, stretch in enumerate(values, 1):
         for value in stretch:
-            call(peaks.note, p, 0, 0, 0, float(value))
-            call(peaks.count_record, p, 0, 0, False)
+            call(peaks.note, p, 0, float(value))
+            call(peaks.count_record, p, rule, False)
         rank = int(min(3 + 0.02 * min(ended, 300), ended / 3 + 1))
-        assert p.usual[0, 0, 0] == np.sort(values[:ended].max(axis=1)[-300:])[-rank]
+        assert p.usual[0] == np.sort(values[:ended].max(axis=1)[-300:])[-rank]
 
 
 def test_a_long_incident_is_one_peak():
-    p = one_key(peaks.peaks(1, 1, peaks.Rule(10.0, 3.0, 0.0, 1.0)))
+    p, rule = one_record(peaks.peak_fields(1)), peaks.Rule(10.0, 3.0, 0.0, 1.0)
     for value in [1.0] * 200 + [50.0] * 200 + [1.0] * 20:
-        call(peaks.note, p, 0, 0, 0, value)
-        call(peaks.count_record, p, 0, 0, value > 1)
-    assert (p.highest[0, 0, 0] > 1).sum() == 1
-    assert p.usual[0, 0, 0] == pytest.approx(1)
+        call(peaks.note, p, 0, value)
+        call(peaks.count_record, p, rule, value > 1)
+    assert (p.highest[0] > 1).sum() == 1
+    assert p.usual[0] == pytest.approx(1)
 
 
 def test_the_step_is_the_median_gap():
@@ -89,10 +109,10 @@ def test_a_counter_gives_its_gain_in_a_step():
     rng = np.random.default_rng(0)
     steps, gains = rng.choice([1, 1, 1, 3], 400), 1.0 + rng.poisson(20, 400)
     totals = np.concatenate([part.cumsum() for part in np.split(gains, [250])])
-    c, signals = one_key(counter.counter(1)), []
+    c, signals = one_record(counter.COUNTER), []
     for total, time in zip(totals, 60.0 * steps.cumsum(), strict=True):
-        call(counter.changes_kind, c.moves[0, 0], c.last[0, 0], total)
-        signals.append(call(counter.signal_of, c.moves[0, 0], c.last[0, 0], total, time, 60.0))
+        call(counter.changes_kind, c.moves, c.last, total)
+        signals.append(call(counter.signal_of, c.moves, c.last, total, time, 60.0))
     expected = gains / steps
     expected[250] = np.nan
     np.testing.assert_allclose(signals[10:], expected[10:])
@@ -100,13 +120,13 @@ def test_a_counter_gives_its_gain_in_a_step():
 
 def test_a_shape_is_the_median_of_the_last_five_visits():
     visits = np.random.default_rng(0).normal(size=(9, 24))
-    c = one_key(cycles.cycles(1))
-    call(cycles.begin_cycle, c, 0, 0, cycles.DAILY, float(DAY), float(HOUR))
-    cycle = c.cycle[0, 0, cycles.DAILY]
+    c = one_record(cycles.CYCLE_FIELDS)
+    call(cycles.begin_cycle, c, cycles.DAILY, float(DAY), float(HOUR))
+    cycle = c.cycle[cycles.DAILY]
     for hour, value in enumerate([*visits.ravel(), 0.0]):
-        call(cycles.enter_bin, c, 0, 0, cycles.DAILY, float(hour), 0.0, 1.0)
+        call(cycles.enter_bin, c, cycles.DAILY, float(hour), 0.0, 1.0)
         cycle["total"], cycle["count"] = value, 1
-    shape = [call(cycles.shape_at, c, 0, 0, cycles.DAILY, h + 0.5, float(HOUR)) for h in range(24)]
+    shape = [call(cycles.shape_at, c, cycles.DAILY, h + 0.5, float(HOUR)) for h in range(24)]
     np.testing.assert_allclose(shape, np.median(visits[-5:], axis=0), rtol=1e-6)
 
 
@@ -122,17 +142,20 @@ def test_the_strongest_lag_is_that_of_the_autocorrelation(period):
 
 @pytest.mark.parametrize("period", [301, 1440])
 def test_a_long_cycle_is_found_to_the_step_though_records_are_missing(period):
-    rng, p = np.random.default_rng(period), one_key(search.past(1))
+    rng, p = np.random.default_rng(period), one_record(search.PAST)
     steps = np.flatnonzero(rng.random(3 * period) > 0.1)
     values = 20 * (steps % period < 40) + rng.normal(size=len(steps))
-    lags = [call(search.remember, p, 0, 0, float(s), v) for s, v in zip(steps, values, strict=True)]
+    lags = [
+        call(search.remember, p, float(s), v, np.zeros(512))
+        for s, v in zip(steps, values, strict=True)
+    ]
     assert list(filter(None, lags))[-1] == pytest.approx(period, abs=1)
 
 
 def test_a_cycle_that_is_stretched_stays_where_it_is():
-    c = one_key(cycles.cycles(1))
-    call(cycles.begin_cycle, c, 0, 0, cycles.FOUND, 300.0, 1.0)
-    cycle = c.cycle[0, 0, cycles.FOUND]
+    c = one_record(cycles.CYCLE_FIELDS)
+    call(cycles.begin_cycle, c, cycles.FOUND, 300.0, 1.0)
+    cycle = c.cycle[cycles.FOUND]
     call(cycles.stretch, cycle, 310.0, 1000.0, 1.0)
     found = [call(cycles.position_of, cycle, time, 1.0) for time in (1000.0, 1310.0)]
     assert found == pytest.approx([1000.5, 1300.5])
@@ -140,20 +163,20 @@ def test_a_cycle_that_is_stretched_stays_where_it_is():
 
 def test_the_quick_levels_are_exponential_means():
     values = np.random.default_rng(0).normal(size=300).cumsum()
-    v, none = one_key(level.levels(1)), level.NO_CYCLE
-    call(level.begin_baseline, v, 0, 0, none, 0.0, none)
+    v, none = one_record(level.LEVELS), level.NO_CYCLE
+    call(level.begin_baseline, v, none, 0.0, none)
     means = np.zeros(len(level.RATES) - 1)
     for age, value in enumerate(values, 2):
-        means += v.baseline[0, 0, none]["trend"]
-        call(level.compare, v, 0, 0, none, value, 1.0, True)
+        means += v.baseline[none]["trend"]
+        call(level.compare, v, none, value, 1.0, True)
         np.testing.assert_allclose(v.errors[none, 1:], value - means, atol=1e-9)
-        call(level.smooth, v, 0, 0, none, np.inf, True)
+        call(level.smooth, v, none, np.inf, True)
         means += np.maximum(level.RATES[1:], 2 / age) * (value - means)
 
 
 def test_a_size_is_a_mean_of_distances_in_root_mean_squares():
     values, from_shape, errors = np.random.default_rng(0).uniform(1, 3, (3, 2000))
-    usual = one_record(size.sizes(1))
+    usual = one_record(size.SIZE)
     call(size.begin_size, usual, values[0])
     for age, each in enumerate(zip(values, from_shape, errors, strict=True), 1):
         call(size.learn_size, usual, size.Deviations(*each[:2], False, each[2], 1e-9), float(age))
@@ -166,23 +189,23 @@ def test_a_size_is_a_mean_of_distances_in_root_mean_squares():
 
 
 def test_the_noise_factors_are_mean_ratios_by_level_and_then_by_hour():
-    rng, n = np.random.default_rng(0), one_key(noise.noise(1))
+    rng, n = np.random.default_rng(0), one_record(noise.NOISE_FIELDS)
     truth = {(3, 30): 0.25, (3, 40): 1.0, (15, 30): 0.75, (15, 40): 3.0}
     for _ in range(3000):
         for cells, factor in truth.items():
             ratio = factor * rng.uniform(0.5, 1.5)
-            call(noise.learn_factors, n, 0, 0, noise.Setting(*cells), ratio, 60.0)
-    found = [call(noise.factor_of, n, 0, 0, noise.Setting(*cells)) for cells in truth]
+            call(noise.learn_factors, n, noise.Setting(*cells), ratio, 60.0)
+    found = [call(noise.factor_of, n, noise.Setting(*cells)) for cells in truth]
     np.testing.assert_allclose(found, list(truth.values()), rtol=0.1)
 
 
 def test_the_views_are_exponential_means_of_the_errors():
-    errors, v = np.random.default_rng(0).uniform(-2, 2, 200), one_key(evidence.evidence(1))
-    v.peaks[:], usual, views = evidence.LEAST_PEAKS, v.usual[0, 0], []
+    errors, v = np.random.default_rng(0).uniform(-2, 2, 200), one_record(evidence.EVIDENCE)
+    v.peaks[:], usual, views = evidence.LEAST_PEAKS, v.usual, []
     usual["short"], usual["long"], usual["noise"], usual["error"] = 0.8, 0.4, 0.2, 0.5
     for error in errors:
         e = evidence.Errors(error, error, error, 2.0, 4.0, 0.0, 1.0, 1.0)
-        call(evidence.weigh, v, v.sums[0, 0], usual, e, False, 100.0)
+        call(evidence.weigh, v, v.sums, usual, e, False, 100.0)
         views.append(v.views[: evidence.STUCK].copy())
     expected = [
         errors / 2,
@@ -196,7 +219,7 @@ def test_the_views_are_exponential_means_of_the_errors():
 
 
 def test_a_hold_counts_odd_records_until_three_are_calm():
-    h, count, calm = one_record(hold.holds(1)), 0, 0
+    h, count, calm = one_record(hold.HOLD), 0, 0
     e = evidence.Errors(9.0, 9.0, 9.0, 1.0, 1.0, 0.0, 1.0, 1.0)
     for time, is_odd in enumerate((np.random.default_rng(0).random(500) < 0.5).tolist()):
         call(hold.follow, h, is_odd, True, False, e, float(time))
@@ -206,7 +229,7 @@ def test_a_hold_counts_odd_records_until_three_are_calm():
 
 
 def test_a_surge_is_the_root_of_the_binomial_deviance():
-    recent, arrivals = one_record(shares.recent_counts(1)), np.arange(4000, 4100, 4.0)
+    recent, arrivals = one_record(shares.recent_counts()), np.arange(4000, 4100, 4.0)
     found = [call(shares.arrive, recent, now, 20.0, 4000.0) for now in arrivals][-1]
     share, usual = np.exp((arrivals[:-1] - arrivals[-1]) / 50).sum() / 50, 21 / 4002
     divergence = stats.entropy([share, 1 - share], [usual, 1 - usual])
@@ -214,16 +237,16 @@ def test_a_surge_is_the_root_of_the_binomial_deviance():
 
 
 def test_a_value_is_familiar_from_its_third_run():
-    r, seen = one_key(repertoire.repertoire(1)), []
+    r, seen = one_record(repertoire.REPERTOIRE), []
     for now, (value, is_run) in enumerate([(5, 0), (5, 1), (7, 0), (5, 0), (7, 0), (5, 0)], 100):
         how = (float(now), float(now), bool(is_run), True)
-        seen.append(call(repertoire.meet, r.odd[0, 0], r.recent[0, 0], float(value), *how)[0])
+        seen.append(call(repertoire.meet, r.odd, r.recent, float(value), *how)[0])
     assert seen == [False] * 5 + [True]
 
 
 @pytest.mark.parametrize(("shift", "lag"), [(0, HOUR), (4, 0)])
 def test_a_clock_change_is_told_from_a_shift_of_the_level(shift, lag):
-    sums, times = one_record(clock_change.clock_changes(1)), np.arange(WEEK, WEEK + DAY, 600.0)
+    sums, times = one_record(clock_change.CLOCK_CHANGE), np.arange(WEEK, WEEK + DAY, 600.0)
     here, ahead, behind = (20 * np.sin(2 * np.pi * (times + by) / DAY) for by in (0, HOUR, -HOUR))
     rows = zip(times, behind - here + shift, ahead - here, behind - here, strict=True)
     lags = {call(clock_change.weigh_clock_change, sums, row[0], 600.0, *row[1:]) for row in rows}
@@ -254,7 +277,9 @@ def test_the_verdict_joins_columns_and_carries_the_score():
     findings["caution"] = 1
     out = verdict.Verdict(*np.empty((3, count)), np.empty(findings.shape))
     nothing = np.zeros(count, np.int64)
-    verdict.decide(one_key(verdict.verdicts()), nothing, nothing > 0, findings.T.copy(), out)
+    verdict.decide(
+        one_key(Packed(1, verdict.VERDICTS)), nothing, nothing > 0, findings.T.copy(), out
+    )
     score, sudden = (np.linalg.norm(findings[name], axis=1) for name in ("score", "sudden"))
     carried = np.maximum(score, 2 * smoothed(score, 0.25)) + smoothed(score, 0.05) / 2
     np.testing.assert_allclose(out.score, carried)
@@ -263,14 +288,14 @@ def test_the_verdict_joins_columns_and_carries_the_score():
 
 
 def test_a_surprise_is_scheduled_from_its_fifth_day():
-    s, excused = one_key(schedule.schedule(1)), []
+    s, excused = one_record(schedule.SCHEDULE), []
     for time in range(20 * WEEK, 20 * WEEK + 6 * DAY, 600):
         is_job = time % DAY == 3 * HOUR
         if is_job:
             excused.append(
-                [call(schedule.is_scheduled, s, 0, 0, float(time), e) for e in (9.0, -9.0, 30.0)]
+                [call(schedule.is_scheduled, s, float(time), e) for e in (9.0, -9.0, 30.0)]
             )
-        call(schedule.learn_surprise, s, 0, 0, float(time), 9.0 * is_job)
+        call(schedule.learn_surprise, s, float(time), 9.0 * is_job)
     assert excused == [[False] * 3] * 4 + [[True, False, False]] * 2
 
 

@@ -1,9 +1,20 @@
 import os
 import subprocess
 import sys
+from typing import NamedTuple
 
+import numpy as np
 import pytest
-from harness import environment
+from harness import SAMPLES, environment, onad
+from stage_examples import CONFIGS, SHIPPED
+
+from onad_cli.commands import run as run_command
+from onad_cli.commands.app import exit_status
+from onad_cli.config.load import parse_config
+from onad_cli.config.settings import Config
+from onad_cli.numerics.jit import Kernel, kernel
+from onad_cli.numerics.native import loader
+from onad_cli.run.rehearsal import rehearsals
 
 CALLER = """
 from callee import step
@@ -85,3 +96,92 @@ def test_the_spare_folder_is_private(run, tmp_path):
         run(ONAD_CACHE_DIR=str(tmp_path / "caller.py" / "cache"))
         assert spare.stat().st_mode & 0o777 == 0o700
         spare.chmod(0o755)
+
+
+def test_a_cached_kernel_runs_without_numba(run, tmp_path):
+    run()
+    command = [sys.executable, "-X", "importtime", "caller.py"]
+    env = environment(ONAD_CACHE_DIR=str(tmp_path / "cache"))
+    done = subprocess.run(command, cwd=tmp_path, env=env, text=True, capture_output=True)
+    assert (done.stdout, " llvmlite" in done.stderr, " numba" in done.stderr) == (
+        "21\n",
+        True,
+        False,
+    )
+
+
+def test_one_that_needs_a_function_of_numbas_own_still_loads(run):
+    run(amount="3; import math", sign="+ int(math.lgamma(n)) +")
+    assert run(amount="3; import math", sign="+ int(math.lgamma(n)) +") == ["62"]
+
+
+class Pair(NamedTuple):
+    values: np.ndarray
+    factor: float
+
+
+@kernel
+def weighted(pair):
+    total = 0.0
+    for at, value in enumerate(pair.values.flat):
+        total += (at + 1) * value * pair.factor
+    return total, pair.values.size
+
+
+def test_a_kernel_is_never_run_on_other_types_than_it_was_compiled_for():
+    whole = np.arange(12.0)
+    arrays = [
+        whole,
+        whole[::-2],
+        whole.astype(np.float32),
+        whole.reshape(3, 4),
+        whole.reshape(3, 4).T,
+    ]
+    for pair in [*(Pair(each, 2.5) for each in arrays), Pair(whole, 2), Pair(whole, np.True_)] * 2:
+        assert weighted(pair) == weighted.function(pair)
+    with pytest.raises(TypeError, match="arrays, numbers and tuples"):
+        weighted(Pair([1.0], 1.0))
+
+
+def kernels_loaded_by(monkeypatch, *commands):
+    """As by new processes."""
+    for each in Kernel.named.values():
+        monkeypatch.setattr(each, "_entries", [])
+    names, load = set(), loader.load
+    monkeypatch.setattr(loader, "load", lambda code: names.add(code.name) or load(code))
+    for words in commands:
+        # They would take over this process's signals.
+        monkeypatch.setattr(run_command, "stop_gently_on_signals", lambda *given: None)
+        assert exit_status(list(map(str, words))) == 0
+    return set(names)
+
+
+def test_compile_leaves_nothing_to_compile_for_the_samples(monkeypatch, tmp_path, capfd):
+    runs = [
+        [SAMPLES / name] for name in (*SHIPPED.values(), "access.log", "auth.log", "scrapes.prom")
+    ]
+    runs += [[SAMPLES / name, "--every", "1m"] for name in ("access.log", "auth.log")]
+    runs += [[SAMPLES / "fleet.jsonl", "--every", "5m", "--group-by", "host", "--peers"]]
+    runs += [[SAMPLES / "servers.jsonl", "--group-by", "host", "--report", tmp_path / "page.html"]]
+    commands = (["run", *words, "--only", "incidents"] for words in runs)
+    assert kernels_loaded_by(monkeypatch, *commands) <= kernels_loaded_by(monkeypatch, ["compile"])
+    for name, sample in SHIPPED.items():
+        needed = kernels_loaded_by(
+            monkeypatch, ["run", "-c", name, SAMPLES / sample, "-o", os.devnull]
+        )
+        assert needed - kernels_loaded_by(monkeypatch, ["compile", "-c", name]) == set()
+    assert "first use" not in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_every_stage_can_be_compiled_with_no_data(name):
+    default = len(list(rehearsals(Config())))
+    own = list(rehearsals(parse_config(CONFIGS[name])))[default:]
+    assert own or name == "auto"
+    for rehearsal in own:
+        rehearsal.run()
+
+
+def test_compile_refuses_a_cache_that_runs_would_not_use(tmp_path):
+    tmp_path.chmod(0o777)
+    assert str(tmp_path) in onad("compile", env={"ONAD_CACHE_DIR": str(tmp_path)}, status=1).err

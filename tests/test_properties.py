@@ -7,34 +7,25 @@ ONAD_EXAMPLES=20000 NUMBA_BOUNDSCHECK=1 pytest tests/test_properties.py
 import contextlib
 import csv
 import io
-import json
 import os
 from datetime import UTC, datetime
 
 import numpy as np
 import pytest
 import yaml
-from harness import blocks_of, cut, jsonl, new_model, output_of
-from hypothesis import HealthCheck, given, settings
+from harness import blocks_of, cut, jsonl, new_model, output_of, seeded
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from stage_examples import CONFIGS, mixed_records
 
 from onad_cli.config.settings import Input
 from onad_cli.core.errors import OnadError
 from onad_cli.core.text import Text
-from onad_cli.formats.jsonl import reader as json_lines
 from onad_cli.formats.numbers import POINT, parse_numbers
 from onad_cli.formats.times import parse_times
 from onad_cli.numerics.counting import count_up
 from onad_cli.state import document
 
-seeded = settings(
-    max_examples=int(os.environ.get("ONAD_EXAMPLES", "150")),
-    derandomize=True,
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
 PIECES = [
     *(b",", b";", b"\t", b'"', b"\n", b"\r\n", b"\r", b" ", b"\xff", b"\xef\xbb\xbf", b"\0", b"#"),
     *(b"a", b"b", b"1", b"2.5", b"-", b"e", b"NaN", b"2026-01-02", b"{", b"}", b"[", b"]", b":"),
@@ -122,50 +113,6 @@ def test_times_equal_pythons(moment):
     moment = moment if moment.utcoffset().seconds % 60 == 0 else moment.astimezone(UTC)
     found = parse_times(Text.of([moment.isoformat()]), None, None)[0][0]
     assert abs(found - moment.timestamp()) < 2e-6
-
-
-numbers = st.floats(allow_nan=False, allow_infinity=False) | st.integers(-(2**70), 2**70)
-regular = st.fixed_dictionaries(
-    {},
-    optional={
-        "n": numbers | st.none(),
-        "s": st.text(max_size=4) | st.none(),
-        "o": st.fixed_dictionaries({}, optional={"b": st.booleans(), "n": numbers}),
-        "l": st.lists(st.integers(0, 9) | st.none(), max_size=3),
-    },
-).map(lambda record: json.dumps(record).encode())
-odd = st.sampled_from(
-    [
-        *(b"", b"junk", b'{"n":NaN}', b'{"n":Inf}', b'{"n":-0}', b'{"n":"1"}', b'{"n":1,"n":2}'),
-        *(b'{"n":1}{"n":2}', b'{"o":{"n":1}', b"}", b'{"s":"\xff"}', b'{"z":nan}', b'{"o.n":4}'),
-    ]
-)
-
-
-@seeded
-@given(st.lists(regular, min_size=1, max_size=12), st.lists(odd, max_size=2))
-def test_arrow_and_orjson_agree(lines, odd_lines):
-    def read(arrow_from):
-        usual, json_lines.ARROW_BYTES = json_lines.ARROW_BYTES, arrow_from
-        try:
-            data = b"\n".join([*lines, b""]), b"\n".join([*odd_lines, *lines, b""])
-            block = list(blocks_of(data))[-1]
-        finally:
-            json_lines.ARROW_BYTES = usual
-        names = ["n", "s", "o.b", "o.n", "l.0", "l.2"]
-        values = repr(block.numbers(names)[0].tolist())
-        return values, [block.text(n).strings() for n in names], block.lines.tolist(), block.rejects
-
-    assert read(0) == read(10**9)
-
-
-def test_arrow_does_take_regular_batches():
-    (block,) = blocks_of([jsonl(mixed_records(3000)) + b"junk\n"])
-    assert (type(block.columns).__name__, len(block), len(block.rejects)) == (
-        "ArrowColumns",
-        3000,
-        1,
-    )
 
 
 DATA = jsonl(mixed_records(120))

@@ -100,6 +100,7 @@ class Cooldown(Keyed):
         seconds = threshold.cooldown.seconds
         cooldown = float(threshold.cooldown.amount if seconds is None else seconds)
         rule = Rule(cooldown, seconds is not None, threshold.min_consecutive)
-        turns = Turns(*np.empty((len(Turns._fields), len(batch)), np.bool_))
+        flags = np.empty((len(Turns._fields), len(batch)), np.bool_)
+        turns = Turns(flags[0], flags[1], flags[2])
         _follow(self.model, batch.slot, batch.time, anomaly, retires, rule, turns)
         return turns

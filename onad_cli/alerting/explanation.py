@@ -96,7 +96,7 @@ class Explainer(Keyed):
         self, batch: Batch, detection: Detection, recent: Out | None, flagged: Flags, learn: Flags
     ) -> list[list[Reason]]:
         """Learn the batch's categories, and give the reasons for each flagged row."""
-        rows = np.flatnonzero(flagged)
+        rows = flagged.nonzero()[0]
         usual = self._usual_categories(batch, flagged, learn, len(rows))
         if not len(rows):
             return []

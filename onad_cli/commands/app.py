@@ -26,6 +26,7 @@ COMMANDS = (
     "stages",
     "report",
     "backfill",
+    "compile",
 )
 _CLOSED_PIPE = 128 + signal.SIGPIPE
 

@@ -26,6 +26,7 @@ from onad_cli.core.limits import WARM_UP
 from onad_cli.files.own_files import OwnFiles
 from onad_cli.files.sink import Sink
 from onad_cli.formats.registry import PARQUET
+from onad_cli.numerics import compiling
 from onad_cli.run.bad_records import BAD_INPUT
 from onad_cli.run.checkpoints import Checkpoints, Interval
 from onad_cli.run.event_output import output_for
@@ -92,6 +93,12 @@ class RunFlags:
             write_metrics(self.metrics, model, store.path if store else None)
 
 
+def _order_forecast() -> None:
+    from onad_cli.run.rehearsal import order_forecast
+
+    order_forecast()
+
+
 @with_option_groups
 def run(
     *,
@@ -153,6 +160,8 @@ def run(
         checkpoints.saver = saver
         output.require_new_file()
         sources = saver.follow(logs, ours) if saver and ours else None
+        if not model.pipeline and model.config.detector.name == "auto":
+            compiling.listeners.append(_order_forecast)
         stop_gently_on_signals(inputs.pace, terminal.say)
         loop.run(inputs.events(loop.prepare, sources))
     if summary.counts.records and not (summary.has_scores or store):

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from onad_cli.core.text import Text, Words
-from onad_cli.numerics.arrays import Array, Flags, Floats, Ints, Selection
+from onad_cli.numerics.arrays import Array, Flags, Floats, Ints, Selection, all_of, filled
 
 Kind = Literal["number", "category", "text", "tokens"]
 UNTYPED, GAUGE, COUNTER, SUM, UNWATCHED = range(5)
@@ -101,7 +102,7 @@ class Batch:
     @classmethod
     def of(cls, values: Floats) -> "Batch":
         rows = len(values)
-        nothing, all_rows = np.full(rows, np.nan), np.ones(rows, np.bool_)
+        nothing, all_rows = filled(rows, np.nan), filled(rows, True)
         return cls(values, nothing, nothing, np.zeros(rows, np.int64), all_rows, all_rows)
 
     def __len__(self) -> int:
@@ -134,8 +135,17 @@ class Batch:
             self.scales,
         )
 
+    def copy(self) -> "Batch":
+        """It shares the arrays. `dataclasses.replace` takes four times as long."""
+        return Batch(*_members(self))
+
     def where(self, chosen: Flags) -> "Batch":
-        return self if chosen.all() else self.take(np.flatnonzero(chosen))
+        return self if all_of(chosen) else self.take(np.flatnonzero(chosen))
 
     def in_slots(self, slot: Ints) -> "Batch":
-        return replace(self, slot=slot, keys=())
+        placed = self.copy()
+        placed.slot, placed.keys = slot, ()
+        return placed
+
+
+_members = attrgetter(*Batch.__slots__)

@@ -10,7 +10,7 @@ from onad_cli.core.batch import Batch
 from onad_cli.core.incident import Mark, RowEvent
 from onad_cli.core.incident import Reason as Reason
 from onad_cli.core.text import Text
-from onad_cli.numerics.arrays import Flags, Floats, Ints
+from onad_cli.numerics.arrays import Flags, Floats, Ints, filled
 
 MOST_REASONS = 3
 BAND_PARTS = ("expected", "low", "high")
@@ -76,4 +76,5 @@ class Results:
 
     @classmethod
     def unscored(cls, rows: int) -> "Results":
-        return cls(*np.full((2, rows), np.nan), *np.zeros((3, rows), np.bool_))
+        flags = np.zeros((3, rows), np.bool_)
+        return cls(filled(rows, np.nan), filled(rows, np.nan), flags[0], flags[1], flags[2])

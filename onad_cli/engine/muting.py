@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from onad_cli.core.batch import Batch
-from onad_cli.numerics.arrays import Flags, Ints
+from onad_cli.numerics.arrays import Flags, Ints, all_of, any_of
 from onad_cli.numerics.counting import count_up
 from onad_cli.numerics.keyed import Keyed, counts
 
@@ -22,7 +22,7 @@ class Muting(Keyed):
     def stretches(self, batch: Batch, rows: Ints, anomaly: Flags) -> Iterator[tuple[Batch, Ints]]:
         """The rows, cut where a key's window ends. Each part must be scored before the next."""
         is_disturbed = self.arrays["is_disturbed"]
-        if batch.learn.all() and not is_disturbed[batch.slot].any():
+        if all_of(batch.learn) and not any_of(is_disturbed[batch.slot]):
             yield batch, rows
             return
         order = np.argsort(batch.slot, kind="stable")

@@ -32,7 +32,7 @@ from onad_cli.engine.threads import KeyThreads
 from onad_cli.engine.warm_up import WarmUp
 from onad_cli.formats.registry import samples_keyed_by
 from onad_cli.numerics import compiling
-from onad_cli.numerics.arrays import Flags, Ints
+from onad_cli.numerics.arrays import Flags, Ints, all_of, any_of
 from onad_cli.numerics.counting import count_up
 from onad_cli.numerics.keyed import Keyed
 from onad_cli.stages.chain import Chain
@@ -183,18 +183,17 @@ class Pipeline(Keyed):
             else:
                 ready = self.warm_up.records[batch.slot] >= WARM_UP
                 results.unknown_keys += len(ready) - int(ready.sum())
-            if not ready.any():
+            if not any_of(ready):
                 return
-            self._threads.run(score, batch.where(ready), rows[ready], keys)
+            scored = (batch, rows) if all_of(ready) else (batch.where(ready), rows[ready])
+            self._threads.run(score, *scored, keys)
             if resets:
                 # The rows after a key's first change are scored again, once it has started over.
                 changes = np.zeros_like(self.warm_up.records)
                 later = count_up(changes, batch.slot, results.drift[rows]) > 0
                 results.withdraw(rows[later])
-                ready = ready & ~later
-            self.incidents.follow(
-                batch.where(ready), rows[ready], self.threshold, results, times_of
-            )
+                scored = batch.where(ready & ~later), rows[ready & ~later]
+            self.incidents.follow(*scored, self.threshold, results, times_of)
             if not resets:
                 return
             changed = results.drift[rows]
@@ -229,13 +228,15 @@ class Pipeline(Keyed):
         if not self._warms_up:
             return batch.active
         age = self.warm_up.admit(batch)
+        if all_of(is_warm := age >= WARM_UP):
+            return is_warm
         complete, step = batch.slot[(age == WARM_UP - 1) & batch.learn], self.batch_rows // WARM_UP
         for first in range(0, len(complete), step):
             slots = complete[first : first + step]
             held = [self.warm_up.release(slots)]
             training = TrainingSet(held.__iter__, slots, replace(_TRAINING, warming=True))
             self._judge.train(training, np.full(slots.max() + 1, WARM_UP // 3))
-        return age >= WARM_UP
+        return is_warm
 
     def admit(self, batch: Batch) -> None:
         """Give its keys their slots, and count their records, ahead of `fit`."""

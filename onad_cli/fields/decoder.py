@@ -47,6 +47,7 @@ class _Binding(NamedTuple):
     unused: tuple[str, ...]
     in_order: list[str]
     """Fields whose numbers stand for the features, in a record that has none of those."""
+    is_respelt: bool
 
 
 class Decoder:
@@ -92,9 +93,9 @@ class Decoder:
             in_order = []
         absent = tuple(name for name in needed if not (spellings[name] or in_order))
         used = {*in_order, *(field for own in spellings.values() for field in own)}
-        binding = _Binding(
-            fields, spellings, absent, tuple(f for f in spare if f not in used), in_order
-        )
+        unused = tuple(field for field in spare if field not in used)
+        is_respelt = respelt(records, spellings) is not records
+        binding = _Binding(fields, spellings, absent, unused, in_order, is_respelt)
         self._last = binding if len(records) else last
         return binding
 
@@ -108,7 +109,7 @@ class Decoder:
 
     def decode(self, records: Records) -> Decoded:
         binding = self._bind(records)
-        records = respelt(records, binding.spellings)
+        records = respelt(records, binding.spellings) if binding.is_respelt else records
         values, status = read_numbers(records, self._numbers, self._settings, are_numeric=True)
         if binding.in_order:
             _fill_in_order(values, status, records.numbers(binding.in_order)[0])
@@ -119,7 +120,7 @@ class Decoder:
                     np.clip(values / self._scales, -1e308, 1e308),
                     self._scales,
                 )
-        if status.size and status.max() > MISSING:
+        if np.count_nonzero(status) and status.max() > MISSING:
             for column in np.flatnonzero(status.max(axis=0) > MISSING).tolist():
                 name = self._numbers[column]
                 problems += problems_in(records, name, status[:, column], NUMBER_PROBLEMS)

@@ -149,7 +149,9 @@ def read_numbers(
     records: Records, names: list[str], settings: Input, are_numeric: bool = False
 ) -> tuple[Floats, Bytes]:
     """As `Records.numbers`, in each field's own notation. If they `are_numeric`, so is `1.5 K`."""
-    decimals = [_decimal_of(name, records, settings) for name in names]
+    usual = _decimal_of("", records, settings)
+    marks = settings.decimal_marks
+    decimals = [_decimal_of(n, records, settings) if n in marks else usual for n in names]
     if len(kinds := set(decimals)) > 1:
         shape = len(records), len(names)
         values, status = np.empty(shape), np.empty(shape, np.uint8)
@@ -160,7 +162,7 @@ def read_numbers(
             )
     else:
         values, status = records.with_decimal(next(iter(kinds), UNSETTLED)).numbers(names)
-    are_odd = are_numeric and status.max(initial=0) >= UNREADABLE
+    are_odd = are_numeric and np.count_nonzero(status) and status.max() >= UNREADABLE
     for at, name in enumerate(names) if settings.units or are_odd else ():
         if (unit := settings.units.get(name, "" if are_odd else None)) is not None:
             again = (UNREADABLE, NUMBER) if units.is_multiple(unit) else (UNREADABLE,)

@@ -117,23 +117,23 @@ def _with_features(settings: Input, kinds: dict[str, Kind]) -> Input:
     )
 
 
-def _choices_within(value: Any) -> Iterator[Choice]:
+def choices_within(value: Any) -> Iterator[Choice]:
     if isinstance(value, Choice):
         yield value
-        yield from _choices_within(value.options)
+        yield from choices_within(value.options)
     elif isinstance(value, Value) and hasattr(value, "options"):
-        yield from _choices_within(value.options)
+        yield from choices_within(value.options)
     elif isinstance(value, Options):
-        yield from _choices_within(list(asdict(value).values()))
+        yield from choices_within(list(asdict(value).values()))
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from _choices_within(item)
+            yield from choices_within(item)
 
 
 def _named_by_stages(choices: list[Choice], census: Census) -> dict[str, Kind | None]:
     """Fields that a stage names outright. Whole numbers become categories for a stage on those."""
     named: dict[str, Kind | None] = {}
-    for choice in _choices_within(choices):
+    for choice in choices_within(choices):
         for pattern in choice.stage.patterns(choice.options):
             name = find_field(pattern, list(census.fields))
             if name and named.get(name) is None:

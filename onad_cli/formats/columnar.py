@@ -9,7 +9,6 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from onad_cli.core.text import Text, number_text
-from onad_cli.formats.numbers import NUMBER
 from onad_cli.formats.object_columns import ObjectColumns, scalar_text
 from onad_cli.formats.records import Cells, Flat, Records
 from onad_cli.numerics.arrays import Array, Bytes, Floats
@@ -47,7 +46,7 @@ class ColumnRecords(Records):
         """One call for all fields, since a live pipe pays for each."""
         is_whole = len(self) == self.columns.count
         if is_whole and (values := self.columns.plain_numbers(names)) is not None:
-            return values, np.full(values.shape, NUMBER, np.uint8)
+            return values, np.zeros(values.shape, np.uint8)  # all NUMBER
         return super().numbers(names)
 
     def cells(self, name: str) -> Cells:

@@ -1,6 +1,7 @@
 """Parsed JSON values as flat columns: `{"a": {"b": [7]}}` has the field `a.b.0`."""
 
 import contextlib
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -25,6 +26,7 @@ _NUMBERS = frozenset((float, int))
 _SCALARS = frozenset((float, int, bool, str, _NOTHING))
 
 
+_NO_COLUMN: tuple[Any, ...] = (), (), {_NOTHING}
 TOO_DEEP = f"nested deeper than the limit of {NESTING} levels"
 
 
@@ -53,6 +55,7 @@ def _why_oversized(record: Any) -> str | None:
     return None
 
 
+@functools.lru_cache(COLUMNS, typed=True)
 def field_name(parent: str | None, key: Any, is_index: bool) -> str:
     """A bare array's columns count from 1, like those of CSV without a header."""
     name = f"{parent}.{key}" if parent is not None else str(key + 1 if is_index else key)
@@ -106,7 +109,11 @@ class ObjectColumns:
         lengths, is_list = set(map(len, values)), isinstance(values[0], list)
         self._count_parts(max(lengths), depth > NESTING or len(name or "") > PATH_CHARACTERS)
         for key, its_rows, its_values in _members(rows, values, len(lengths) == 1):
-            self._gather(its_rows, its_values, field_name(name, key, is_list), depth)
+            own = field_name(name, key, is_list)
+            if len(its_values) == 1 and (kind := type(its_values[0])) in _SCALARS:
+                self._store(own, its_rows, its_values, {kind})
+            else:
+                self._gather(its_rows, its_values, own, depth)
 
     def _count_parts(self, more: int, is_suspect: bool) -> None:
         """No record has more fields than the widest parts add up to, so few blocks need a check."""
@@ -139,14 +146,18 @@ class ObjectColumns:
         return spread
 
     def plain_numbers(self, names: list[str]) -> Floats | None:
-        columns = [self._columns.get(name) for name in names]
-        if not all(c and len(c[0]) == self.count and c[2] <= _NUMBERS for c in columns):
-            return None
+        columns = []
+        for name in names:
+            rows, values, types = self._columns.get(name, _NO_COLUMN)
+            if len(rows) != self.count or not types <= _NUMBERS:
+                return None
+            columns.append(values)
         try:
-            matrix = np.array([c[1] for c in columns if c], float).reshape(len(names), self.count)
+            matrix = np.array(columns, float).reshape(len(names), self.count)
         except OverflowError:
             return None
-        return np.add(matrix.T, 0.0, order="C") if np.isfinite(matrix).all() else None
+        is_finite = np.count_nonzero(np.isfinite(matrix)) == matrix.size
+        return np.add(matrix.T, 0.0, order="C") if is_finite else None
 
     def cells(self, name: str, wanted: slice) -> Cells:
         if name not in self._columns:

@@ -1,6 +1,5 @@
 """A block of records in any format: their fields, and where they came from."""
 
-import copy
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -95,7 +94,7 @@ class Records:
     def with_decimal(self, decimal: int) -> Self:
         if decimal == self.decimal:
             return self
-        other = copy.copy(self)
+        other = self._copy()
         other.decimal = decimal
         return other
 
@@ -182,8 +181,14 @@ class Records:
             head.spans = replace(spans, size=size, next_line=line)
         return head
 
+    def _copy(self) -> Self:
+        """As `copy.copy` would, in a fifth of the time."""
+        other = object.__new__(type(self))
+        other.__dict__.update(self.__dict__)
+        return other
+
     def _slice(self, rows: slice) -> Self:
-        part = copy.copy(self)
+        part = self._copy()
         part.lines, part.spans = self.lines[rows], self.spans and self.spans.take(rows)
         part.derived = {name: text.take(rows) for name, text in self.derived.items()}
         return part

@@ -11,7 +11,8 @@ from onad_cli.numerics.native import cache
 
 
 def serve() -> None:
-    gc.disable()
+    # numba makes many objects, and most of them stay.
+    gc.set_threshold(100_000, 50, 1000)
     from numba.core.registry import cpu_target
 
     from onad_cli.numerics.native.linking import Unassembled

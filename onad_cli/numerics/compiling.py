@@ -29,8 +29,8 @@ def is_under_way() -> bool:
 
 
 @contextlib.contextmanager
-def ahead() -> Iterator[None]:
-    """Kernels that are new to the process are not run, but ordered from the workers, largest first.
+def ahead(most: int | None = None) -> Iterator[None]:
+    """Kernels that are new to the process are not run, but ordered, the `most` largest first.
 
     It is for calls on no rows, in which they would do nothing.
     """
@@ -39,5 +39,5 @@ def ahead() -> Iterator[None]:
         yield
     finally:
         noted.reset(token)
-    for kernel, signature in sorted(calls, key=lambda call: -call[0].size):
+    for kernel, signature in sorted(calls, key=lambda call: -call[0].size)[:most]:
         kernel.order(signature)

@@ -12,6 +12,7 @@ from onad_cli.fields.field_names import is_bookkeeping, is_level
 from onad_cli.fields.roles import missing_field
 from onad_cli.formats.numbers import MISSING
 from onad_cli.formats.records import Records
+from onad_cli.numerics.arrays import any_of
 from onad_cli.state.model import Model
 
 _MOST_FIELDS_WATCHED = 200
@@ -83,7 +84,7 @@ class FieldWatch:
         """A model that is given none of its features must not look healthy, even in short runs."""
         values, model = batch.values, self._model
         is_blank = np.isnan(values[:, 0]) if values.size else np.ones(len(batch), np.bool_)
-        if not is_blank.any():
+        if not any_of(is_blank):
             model.featureless = 0
             return
         is_blank &= np.isnan(values).all(axis=1)

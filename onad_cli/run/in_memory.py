@@ -34,7 +34,7 @@ def blocks_of(data: Any, line: int) -> Iterator[Records]:
         for first in range(0, table.num_rows, 4 * _BLOCK_ROWS):
             yield table_records(table.slice(first, 4 * _BLOCK_ROWS), _SOURCE, line + first)
     else:
-        rows = iter([data] if isinstance(data, Mapping) else data)
+        rows = iter([data] if isinstance(data, dict | Mapping) else data)
         while block := list(islice(rows, _BLOCK_ROWS)):
             try:
                 yield object_records(_plain_rows(block), _SOURCE, line)

@@ -28,6 +28,8 @@ class Lookahead:
         self._held: deque[Pair] = deque()
 
     def push(self, records: Records | None, batch: Batch) -> Iterator[Pair]:
+        if not self._stage:
+            return iter([(records, batch)])
         self._held.append((records, batch))
         return self._release(final=False)
 
@@ -35,8 +37,7 @@ class Lookahead:
         return self._release(final=True)
 
     def _release(self, final: bool) -> Iterator[Pair]:
-        if not (self._stage and self._held):
-            yield from (self._held.popleft() for _ in range(len(self._held)))
+        if not self._held:
             return
         batches = [batch for _, batch in self._held]
         ahead, decided = self._stage.look_ahead(

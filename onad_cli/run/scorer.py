@@ -76,7 +76,7 @@ class BlockScorer:
                 yield Scored(records, results)
 
     def _count(self, batch: Batch, results: Results) -> None:
-        counters, all_keys = self._model.counters, [each.keys for each in self._model.pipelines]
+        counters = self._model.counters
         values = batch.values[~batch.late.is_guest] if batch.late else batch.values
         counters.missing_values += int(np.count_nonzero(np.isnan(values)))
         if self._model.config.input.mute:
@@ -88,6 +88,8 @@ class BlockScorer:
         if results.unknown_keys:
             message = "some records are not scored: the frozen model has not learned their key"
             self.watch.say_once("unknown keys", message)
+        if not (all_keys := [each.keys for each in self._model.pipelines if each.keys.grouped]):
+            return
         dropped, refused = map(sum, zip(*(keys.take_losses() for keys in all_keys), strict=True))
         counters.dropped_keys += dropped
         counters.unscored_records += refused

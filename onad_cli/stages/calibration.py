@@ -115,8 +115,8 @@ def _learn(m: CalibrationState, slot: int, score: float, p: float, is_far: bool)
 
 
 @kernel
-def _calibrate(m: CalibrationState, rows: Scores, as_log: bool, out: Floats) -> None:
-    """A row to learn that has no score merges whatever its key has buffered."""
+def _calibrate(m: CalibrationState, rows: Scores, as_log: bool, settles: bool, out: Floats) -> None:
+    """If it `settles`, a row with no score merges whatever its key has buffered."""
     for row, slot in enumerate(rows.slot):
         score = rows.score[row]
         p, surprise = _probability(m, slot, score)
@@ -132,7 +132,7 @@ def _calibrate(m: CalibrationState, rows: Scores, as_log: bool, out: Floats) -> 
             if len(rows.most) and out[row] < 0.01:
                 out[row] = max(out[row], math.exp(-rows.most[row]))
             out[row] = max(min(out[row], math.exp(-floor)) if floor else out[row], SMALLEST_P)
-        if not rows.learn[row]:
+        if not rows.learn[row] or (math.isnan(score) and not settles):
             continue
         total = total_weight(m, slot)
         waiting, has_restarted = m.buffered[slot], False
@@ -179,12 +179,8 @@ class Calibration(Keyed):
     def settle(self, slots: Ints) -> None:
         """Take the buffered scores into account now."""
         nothing, every = np.full(len(slots), np.nan), np.ones(len(slots), np.bool_)
-        _calibrate(
-            self.model,
-            Scores(slots, nothing, every, every, nothing, nothing),
-            False,
-            nothing.copy(),
-        )
+        rows = Scores(slots, nothing, every, every, nothing, nothing)
+        _calibrate(self.model, rows, False, True, nothing.copy())
 
     def loosen(self, keys: int) -> None:
         """Keep the past scores only as a first guess, since the next ones will differ."""
@@ -196,5 +192,5 @@ class Calibration(Keyed):
 
     def _run(self, rows: Scores, as_log: bool) -> Floats:
         out = np.empty_like(rows.score)
-        _calibrate(self.model, rows._replace(learn=rows.learn & ~np.isnan(rows.score)), as_log, out)
+        _calibrate(self.model, rows, as_log, False, out)
         return out

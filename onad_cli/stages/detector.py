@@ -8,7 +8,7 @@ import numpy as np
 
 from onad_cli.config.values import doc
 from onad_cli.core.batch import Batch, Column, by_name, numeric
-from onad_cli.numerics.arrays import Flags, Floats, Ints
+from onad_cli.numerics.arrays import Flags, Floats, Ints, all_of
 from onad_cli.numerics.counting import count_up
 from onad_cli.numerics.keyed import Places, counts
 from onad_cli.stages.baseline import Baseline
@@ -112,7 +112,7 @@ class Detector(Stage):
         detection = self.compute(batch, rows, mode)
         if self._baseline:
             detection.detail = self._baseline.compare(rows)
-        if not batch.active.all():
+        if not all_of(batch.active):
             detection.score[~batch.active] = detection.evidence[~batch.active] = np.nan
         return detection
 

@@ -34,7 +34,7 @@ class Latecomers(Keyed):
 
     def hidden(self, slot: Ints, learn: Flags, values: Floats) -> Floats:
         waiting = self.model.waiting
-        if not (waiting if len(waiting) < len(slot) else waiting[slot]).any():
+        if not np.count_nonzero(waiting if len(waiting) <= len(slot) else waiting[slot]):
             return values
         _hide(self.model, slot, learn, values := values.copy())
         return values

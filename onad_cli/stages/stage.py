@@ -14,7 +14,7 @@ from onad_cli.core.limits import SCRATCH_VALUES
 from onad_cli.core.names import matching
 from onad_cli.core.text import Words
 from onad_cli.core.tokens import Tokenizing, tokenize
-from onad_cli.numerics.arrays import Bytes, Flags, Floats, Ints
+from onad_cli.numerics.arrays import Bytes, Flags, Floats, Ints, any_of
 from onad_cli.numerics.jit import named_kernel
 from onad_cli.numerics.keyed import Keyed, Places
 from onad_cli.stages.fence import Fence
@@ -245,8 +245,8 @@ class Stage(Keyed):
 
     def rows(self, batch: Batch, learn: Flags, mode: Mode, learn_first: bool = False) -> Rows:
         values = bounded = self.numbers(batch)
-        if self.fence and (self.always_fenced or learn.any()):
-            if mode.warming and learn.any():
+        if self.fence and (self.always_fenced or any_of(learn)):
+            if mode.warming and any_of(learn):
                 self.fence.start(batch.slot, values)
             bounded = self.fence.bound(batch.slot, values, learn, mode.fitting)
         return Rows(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Annotated, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -162,17 +162,15 @@ class Transformer(Stage):
         if mode.naming and (made.names is not None or batch.names is not None):
             made_names = self._usual_names(batch) if made.names is None else made.names
             names = self._merge(_cell_names(batch, self.inputs), made_names)
-        return replace(
-            batch,
-            values=self._merge(batch.values, made.values),
-            texts={n: t for n, t in batch.texts.items() if n in self._kept_names}
-            | (made.texts or {}),
-            tokens={n: t for n, t in batch.tokens.items() if n in self._kept_names}
-            | (made.tokens or {}),
-            names=names,
-            notes=made.notes,
-            parent=batch,
-        )
+        result = batch.copy()
+        result.values, result.names = self._merge(batch.values, made.values), names
+        result.texts = self._kept(batch.texts) | (made.texts or {})
+        result.tokens = self._kept(batch.tokens) | (made.tokens or {})
+        result.notes, result.parent = made.notes, batch
+        return result
+
+    def _kept(self, columns: dict[str, Any]) -> dict[str, Any]:
+        return columns and {name: own for name, own in columns.items() if name in self._kept_names}
 
     def _usual_names(self, batch: Batch) -> Array:
         if self.in_place:

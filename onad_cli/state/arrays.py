@@ -53,7 +53,7 @@ def array_lines(pipeline: Pipeline, lead: str, readable: bool) -> Iterator[bytes
             elif array.size <= _LONGEST_LIST or (readable and spec.dtype is object):
                 entries.append(_indented(dump_yaml({name: array.tolist()})))
             else:
-                own = [partial(row_lines if readable else _packed, b) for b in _blocks(array)]
+                own = [partial(_written, b, readable) for b in _blocks(array)]
                 entries += [label + b"\n", *[None] * len(own)]
                 jobs += own
     done = (
@@ -81,10 +81,13 @@ def _is_fresh(array: Array, spec: PerKey) -> bool:
     return bool((np.isnan(array) if spec.fill != spec.fill else array == spec.fill).all())
 
 
-def _packed(block: Array) -> bytes:
+def _written(block: Array, readable: bool) -> bytes:
+    block = np.ascontiguousarray(block)
+    if readable:
+        return row_lines(block)
     if block.dtype.hasobject:
         return block_line(orjson.dumps(block.reshape(-1).tolist()))
-    return block_line(np.ascontiguousarray(block, block.dtype.newbyteorder("<")).data.cast("B"))
+    return block_line(block.astype(block.dtype.newbyteorder("<"), copy=False).data.cast("B"))
 
 
 def restore(pipeline: Pipeline, keys: int, layout: ByPath, arrays: ByPath, is_edited: bool) -> None:

@@ -118,14 +118,15 @@ class JsonParser(Parser):
     def _scan(self, data: bytes) -> tuple[ScannedColumns | None, Ints, Ints]:
         """The lines that it takes; and for each line, its end and its last bracket."""
         newline, found = self.newline[0], None
-        if len(data) >= SCANNED_BYTES and self.newline == b"\n" and is_utf8(data):
+        if len(data) >= SCANNED_BYTES and self.newline == b"\n":
+            valid = data if is_utf8(data) else _with_bad_bytes_zeroed(data)
             lines = count_lines(data, newline) + (data[-1] != newline)
             for lesson in range(_LESSONS + 1):
                 graph, names = known = self._shapes.known
                 if lines * len(graph.parent) > _MOST_CELLS_A_BYTE * len(data):
                     found = None
                     break
-                found = scan(data, newline, lines, graph)
+                found = scan(valid, newline, lines, graph)
                 if not len(left := (found.closing == NONE).nonzero()[0]) or lesson == _LESSONS:
                     break
                 self._shapes.learn(_valid_among(data, found.stop, left))
@@ -135,6 +136,11 @@ class JsonParser(Parser):
             return ScannedColumns(data, found, count, graph, names), found.stop, found.closing
         stop = line_spans(data, newline)[2]
         return None, stop, np.full(len(stop), NONE)
+
+
+def _with_bad_bytes_zeroed(data: bytes) -> bytes:
+    """The scanner then leaves their lines alone."""
+    return re.sub("[\udc80-\udcff]", "\0", data.decode(errors="surrogateescape")).encode()
 
 
 def _valid_among(data: bytes, stop: Ints, rows: Ints) -> Iterator[bytes]:

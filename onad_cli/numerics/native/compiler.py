@@ -26,4 +26,4 @@ def compile_kernel(dispatcher: Any, signature: TupleType, name: str) -> Code:
         passes.getModulePassManager().run(module, passes)
         symbols = (*module.functions, *module.global_variables)
         needs = [s.name for s in symbols if s.is_declaration and not s.name.startswith("llvm.")]
-        return Code(name, machine.emit_object(module), needs)
+        return Code(name, machine.emit_object(module), tuple(needs))

@@ -34,7 +34,7 @@ def numba_type(own: Type) -> Any:
     if isinstance(own, TupleType):
         return types.BaseTuple.from_types(list(map(numba_type, own.members)), own.kind)
     if not isinstance(own, ArrayType):
-        return numba.from_dtype(own)
+        return types.none if own is None else numba.from_dtype(own)
     return types.Array(
         numba.from_dtype(own.dtype),
         own.dimensions,

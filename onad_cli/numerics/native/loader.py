@@ -14,7 +14,7 @@ _ENTRY = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.py_object)
 class Code(NamedTuple):
     name: str
     content: bytes
-    needs: list[str]
+    needs: tuple[str, ...]
     """The symbols that it takes from the process: Python's, and those of the C library."""
 
 
@@ -26,6 +26,7 @@ def _engine() -> Any:
     return binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
 
 
+@functools.cache
 def load(code: Code) -> Entry:
     engine = _engine()
     if not all(map(binding.address_of_symbol, code.needs)):

@@ -20,7 +20,7 @@ class TupleType(NamedTuple):
     members: tuple["Type", ...]
 
 
-Type = ArrayType | TupleType | np.dtype[Any]
+Type = ArrayType | TupleType | np.dtype[Any] | None
 
 
 def type_of(value: Any) -> Type:
@@ -31,6 +31,8 @@ def type_of(value: Any) -> Type:
         return TupleType(type(value), tuple(map(type_of, value)))
     if isinstance(value, int | float | np.number | np.bool_):
         return np.dtype(type(value))
+    if value is None:
+        return None
     raise TypeError(f"a kernel takes arrays, numbers and tuples of them, not {type(value)}")
 
 

@@ -12,7 +12,7 @@ from onad_cli.numerics import lanes
 from onad_cli.numerics.native.loader import Code
 from onad_cli.numerics.native.signature import TupleType
 
-# Each takes 200 MB, and a run has few kernels that are worth a process.
+# Each takes 250 MB, and a run has few kernels that are worth a process.
 _MOST_WORKERS = 4
 
 
