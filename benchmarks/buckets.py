@@ -19,10 +19,8 @@ duckdb.sql(f"COPY ({query}) TO '/dev/stdout' (USE_TMP_FILE false)")"""
 def requests(folder):
     """Each key has a record a second."""
     if not (path := folder / "requests.csv").exists():
-        rng, times = (
-            np.random.default_rng(0),
-            np.datetime64("2026-01-01T00:00:00") + np.arange(SECONDS),
-        )
+        rng = np.random.default_rng(0)
+        times = np.datetime64("2026-01-01T00:00:00") + np.arange(SECONDS)
         with path.open("w") as file:
             file.write("time,host,ms\n")
             for time in times.astype(str).tolist():
@@ -42,4 +40,4 @@ def buckets(folder):
     }
     for name, command in jobs.items():
         cost = best(command, 3)
-        row(name, f"{cost.seconds:.2f}", f"{cost.megabytes:.0f}")
+        row(name, cost)

@@ -65,7 +65,7 @@ def fleets(folder):
     heading("job", "s", "MB", "beside")
 
     def add(job, cost, beside=""):
-        row(job, f"{cost.seconds:.2f}", f"{cost.megabytes:.0f}", beside)
+        row(job, cost, beside)
 
     text = scrapes(folder, 2000, 1000)
     cost, peer = best([*run, text]), once([sys.executable, "-c", PEER, text]).seconds

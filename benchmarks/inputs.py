@@ -7,6 +7,7 @@ import numpy as np
 import orjson
 
 BLOCK_CELLS = 800_000
+_LATE = "2026-01-02"
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,9 @@ class Data:
     nested: bool = False
     digits: int = 4
     dirt: str = ""
-    """`bad` spoils 1% of the lines, `quoted` quotes 1% of the numbers, `comma` writes 2,5."""
+    """`bad` spoils 1% of the lines; `quoted` quotes 1% of the numbers; `orders` reverses the keys
+    of half the records; `escapes` has some in each host; `comma` writes 2,5; `units` writes 2.5 ms;
+    `late` has a field more from the second day on."""
 
     def path(self, folder):
         path = Path(folder, "-".join(map(str, vars(self).values())) + f".{self.format}")
@@ -63,18 +66,27 @@ class Data:
                     for row, column in np.argwhere(rng.random(values.shape) < 0.01).tolist():
                         rows[row][column] = str(rows[row][column])
                 records = zip(times, hosts, rows, strict=True)
-                lines = [self._line(*record, names, separator) for record in records]
+                lines = [self._line(*record, names, separator, rng) for record in records]
                 if self.dirt == "bad":
                     for row in np.flatnonzero(rng.random(len(lines)) < 0.01).tolist():
                         lines[row] = lines[row][: rng.integers(5, 40)]
                 file.write(b"\n".join(lines) + b"\n")
 
-    def _line(self, time, host, row, names, separator):
+    def _line(self, time, host, row, names, separator, rng):
         if self.format == "csv":
             numbers = orjson.dumps(row)[1:-1]
             if self.dirt == "comma":
                 numbers = numbers.replace(b",", b";").replace(b".", b",")
+            if self.dirt == "units":
+                numbers = numbers.replace(b",", b" ms,") + b" ms"
             return f"{time}{separator}{host}{separator}".encode() + numbers
         numbers = dict(zip(names, row, strict=True))
         numbers = {"metrics": numbers} if self.nested else numbers
-        return orjson.dumps({"timestamp": time, "host": host} | numbers)
+        record = {"timestamp": time, "host": host} | numbers
+        if self.dirt == "orders" and rng.random() < 0.5:
+            record = dict(reversed(record.items()))
+        if self.dirt == "escapes":
+            record["host"] = f'"{host}"\t'
+        if self.dirt == "late" and time > _LATE:
+            record["late"] = row[0]
+        return orjson.dumps(record)

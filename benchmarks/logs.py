@@ -83,7 +83,7 @@ def logs(folder):
     def add(job, words, peer="", seconds=0.0):
         cost = best([*ONAD, "run", *words], 3)
         beside = (f"{seconds:.1f}", f"{seconds / cost.seconds:.1f}") if peer else ("", "")
-        row(job, f"{cost.seconds:.2f}", f"{cost.megabytes:.0f}", peer, *beside)
+        row(job, cost, peer, *beside)
 
     text, part = log_file(folder, "text"), folder / "part.log"
     lines = text.read_text().splitlines(keepends=True)[:DRAIN_LINES]

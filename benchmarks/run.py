@@ -1,14 +1,14 @@
 """Generate inputs, and print onad's speed and memory beside its peers' as Markdown tables.
 
-Needs GNU time, jq, Miller (mlr) and the `dev` extra; docs/benchmarks.md names the other peers.
+Needs GNU time and the `dev` extra; docs/benchmarks.md names the other peers.
 """
 
 import argparse
-import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from buckets import buckets
 from fleets import fleets
 from inputs import Data
 from logs import logs
-from timing import ONAD, SIMPLE, best, config_file, heading, once, pipe_latency, row
+from timing import ONAD, SIMPLE, best, config_file, heading, once, pipe_latency, row, side_by_side
 
 HERE = Path(__file__).parent
 TREES = {"transformers": ["minmax_scaler"], "detector": "half_space_trees"}
@@ -36,39 +36,74 @@ def first_lines(path, count):
 
 def peers(folder):
     """Two million records of a time, a host and 8 numbers. River gets a tenth, and is scaled."""
-    json_lines, csv = Data().path(folder), Data("csv").path(folder)
-    script = [sys.executable, HERE / "river_script.py"]
-    start_up = best([*script, Data(rows=10).path(folder)]).seconds
-    river = once([*script, Data(rows=RIVER_ROWS).path(folder)]).seconds - start_up
-    river = start_up + river * Data.rows / RIVER_ROWS
-    heading("job", "onad, s", "MB", "peer", "peer, s", "ratio")
-    for job, config, path, peer, seconds in [
-        (
-            "scaler + gaussian, JSON",
-            SIMPLE,
-            json_lines,
-            "`jq -c .`",
-            once(["jq", "-c", ".", json_lines]).seconds,
-        ),
-        (
-            "scaler + gaussian, CSV",
-            SIMPLE,
-            csv,
-            "`mlr --csv cat`",
-            best(["mlr", "--csv", "cat", csv]).seconds,
-        ),
-        ("min-max + half-space trees, JSON", TREES, json_lines, "River, same job", river),
-        ("no config, JSON", None, json_lines, "River, as above", river),
+    json_lines, csv, simple = (
+        Data().path(folder),
+        Data("csv").path(folder),
+        run_with(folder, SIMPLE),
+    )
+    polars, river = ([sys.executable, HERE / f"{name}_script.py"] for name in ("polars", "river"))
+    odd = {
+        "nested": Data(nested=True),
+        "keys in two orders": Data(dirt="orders"),
+        "1% quoted numbers": Data(dirt="quoted"),
+        "escapes in text": Data(dirt="escapes"),
+    }
+    jobs = {
+        "JSON": [*simple, json_lines],
+        "Polars on JSON": [*polars, json_lines],
+        "CSV": [*simple, csv],
+        "Polars on CSV": [*polars, csv],
+    }
+    costs = side_by_side(
+        jobs | {name: [*simple, data.path(folder)] for name, data in odd.items()}, 7
+    )
+    trees = [*ONAD, "run", "-c", config_file(folder, "trees", TREES), json_lines]
+    jobs = {"start-up": [*river, Data(rows=10).path(folder)], "trees": trees}
+    jobs |= {"tenth": [*river, Data(rows=RIVER_ROWS).path(folder)]}
+    costs |= side_by_side(jobs | {"default": [*run_with(folder), json_lines]}, 3)
+    start_up, tenth = costs["start-up"].seconds, costs["tenth"]
+    seconds = start_up + (tenth.seconds - start_up) * Data.rows / RIVER_ROWS
+    costs["River's trees"] = tenth._replace(seconds=seconds)
+    heading("job", "s", "MB", "beside", "s", "MB", "times as fast")
+    for job, ours, theirs in [
+        ("scaler + gaussian, JSON", "JSON", "Polars on JSON"),
+        ("the same, CSV", "CSV", "Polars on CSV"),
+        *((f"the same, {name}", name, "JSON") for name in odd),
+        ("min-max + half-space trees", "trees", "River's trees"),
+        ("no config", "default", "River's trees"),
     ]:
-        cost = best([*run_with(folder, config), path], 3)
-        row(
-            job,
-            f"{cost.seconds:.2f}",
-            f"{cost.megabytes:.0f}",
-            peer,
-            f"{seconds:.1f}",
-            f"{seconds / cost.seconds:.1f}",
-        )
+        beside = "the first row" if theirs == "JSON" else theirs.removesuffix(f" on {ours}")
+        ratio = costs[theirs].seconds / costs[ours].seconds
+        row(job, costs[ours], beside, costs[theirs], f"{ratio:.{3 if ratio > 10 else 2}g}")
+
+
+def features(folder):
+    """No config, on 500,000 records of 5 numbers and 20 hosts, through each interface."""
+    data = {kind: Data(kind, 500_000, 5, 20, digits=2) for kind in ("jsonl", "csv", "parquet")}
+    mute, state = folder / "mute.csv", folder / "features.yaml"
+    mute.write_text("start,end,host\n2026-01-02,2026-01-03,host-1*\n")
+    run = [*ONAD, "run", "--group-by", "host"]
+    heading("with `--group-by host`, s", *data, "a pipe")
+    for name, words in {
+        "nothing more": [],
+        "`--with band`": ["--with", "band"],
+        "`--with incident`": ["--with", "incident"],
+        "`--only incidents`": ["--only", "incidents"],
+        "`--mute`": ["--mute", mute],
+        "`--state`": ["--state", state],
+        "`--report`": ["--report", folder / "page.html"],
+        "`--every 5m`": ["--every", "5m"],
+        "`--every 5m --peers`": ["--every", "5m", "--peers"],
+        "`--output-format csv`": ["--output-format", "csv"],
+        "`--output-format parquet`": ["--output-format", "parquet"],
+    }.items():
+        commands = [[*run, *words, each.path(folder)] for each in data.values()]
+        commands.append(["sh", "-c", 'cat "$0" | "$@"', data["jsonl"].path(folder), *run, *words])
+        state.unlink(missing_ok=True)
+        row(name, *(f"{best(command).seconds:.1f}" for command in commands))
+    for name, kind, dirt in (("a late field", "jsonl", "late"), ("units", "csv", "units")):
+        cost = best([*run, replace(data[kind], dirt=dirt).path(folder)])
+        row(name, *(f"{cost.seconds:.1f}" * (each == kind) for each in [*data, "pipe"]))
 
 
 def shapes(folder):
@@ -81,28 +116,24 @@ def shapes(folder):
     million = 1_000_000
     cases |= {
         "csv, 1,000 columns": (Data("csv", 10_000, 1000), []),
-        "jsonl, nested": (Data(rows=million, nested=True), []),
         "csv, 17 digits": (Data("csv", million, digits=16), []),
         "jsonl, 1% bad lines": (Data(rows=million, dirt="bad"), []),
         "csv, 1% bad lines": (Data("csv", million, dirt="bad"), []),
-        "jsonl, 1% quoted numbers": (Data(rows=million, dirt="quoted"), []),
         "csv, decimal commas": (Data("csv", million, dirt="comma"), []),
         "jsonl, 50 keys": (Data(rows=million), ["--group-by", "host"]),
     }
     heading("input", "records", "scaler + gaussian, s", "MB", "no config, s", "MB")
     for name, (data, more) in cases.items():
         costs = [best([*run_with(folder, c), data.path(folder), *more]) for c in (SIMPLE, None)]
-        row(name, f"{data.rows:,}", *(f"{c.seconds:.2f} | {c.megabytes:.0f}" for c in costs))
+        row(name, f"{data.rows:,}", *costs)
 
 
 def scale(folder):
     """Many keys, and long streams; scaler + gaussian unless it says otherwise."""
     heading("job", "s", "MB", "times the first")
-    run, many, keyed = (
-        run_with(folder, SIMPLE),
-        Data(keys=10_000).path(folder),
-        ["--group-by", "host"],
-    )
+    run = run_with(folder, SIMPLE)
+    many = Data(keys=10_000).path(folder)
+    keyed = ["--group-by", "host"]
     base = None
     for name, words in {
         "2 million records, no keys": [many],
@@ -112,7 +143,7 @@ def scale(folder):
     }.items():
         cost = best([*run, *words], 1 if len(words) > 3 else 3)
         base = base or cost.seconds
-        row(name, f"{cost.seconds:.2f}", f"{cost.megabytes:.0f}", f"{cost.seconds / base:.2f}")
+        row(name, cost, f"{cost.seconds / base:.2f}")
 
 
 def latency(folder):
@@ -150,11 +181,9 @@ def latency(folder):
 
 def commands(folder):
     """A million JSON records; scaler + gaussian."""
-    data, state, scored = (
-        Data(rows=1_000_000).path(folder),
-        folder / "fit.yaml",
-        folder / "scored.jsonl",
-    )
+    data = Data(rows=1_000_000).path(folder)
+    state = folder / "fit.yaml"
+    scored = folder / "scored.jsonl"
     config, label = ["-c", config_file(folder, "config", SIMPLE)], folder / "windows.csv"
     label.write_text("start,end\n2026-01-05,2026-01-06\n")
     with scored.open("wb") as file:
@@ -174,7 +203,7 @@ def commands(folder):
         "init": ["init", data],
     }.items():
         cost = best([*ONAD, *words])
-        row(f"`{name}`", f"{cost.seconds:.2f}", f"{cost.megabytes:.0f}")
+        row(f"`{name}`", cost)
     rows = folder / "labelled.csv"
     if not rows.exists():
         loop = 'for(;n++<1e7;){y=rand()<.05; print rand()+y*rand() "," y}'
@@ -184,8 +213,7 @@ def commands(folder):
         cost = best([*ONAD, "threshold", rows, *words])
         row(
             f"`threshold {name}`, 10 million scores in CSV",
-            f"{cost.seconds:.2f}",
-            f"{cost.megabytes:.0f}",
+            cost,
         )
 
 
@@ -209,44 +237,50 @@ def configs(folder):
 def api(folder):
     """In process, with no start-up."""
     import pandas as pd
+    import river_script
 
     from onad_cli import Scorer
 
     records = list(map(orjson.loads, first_lines(Data().path(folder), 300_000)))
     frame = pd.DataFrame(records)
-    heading("Python API, records a second", "scaler + gaussian", "no config")
-    for name, data, calls in [
-        ("numpy array", frame.iloc[:, 2:].to_numpy(), None),
-        ("pandas table", frame, None),
-        ("list of dicts", records, None),
-        ("one dict a call", records[:3000], 3000),
+    heading("Python API, records a second", "scaler + gaussian", "min-max + trees", "no config")
+    for name, data, is_split in [
+        ("numpy array", frame.iloc[:, 2:].to_numpy(), False),
+        ("pandas table", frame, False),
+        ("list of dicts", records, False),
+        ("one dict a call", records[:10_000], True),
     ]:
         rates = []
-        for config in (SIMPLE, None):
+        for config in (SIMPLE, TREES, None):
             scorer = Scorer(config)
             scorer.process(data[:1000])
-            started = time.perf_counter()
-            for part in data if calls else [data]:
-                scorer.process(part)
-            rates.append(f"{round(len(data) / (time.perf_counter() - started), -2):,.0f}")
+            rates.append(rate(scorer.process, data if is_split else [data], len(data)))
         row(name, *rates)
+    row("River, one dict a call", "", rate(river_script.scorer(), records[:10_000], 10_000), "")
+
+
+def rate(call, parts, records):
+    started = time.perf_counter()
+    for part in parts:
+        call(part)
+    return f"{round(records / (time.perf_counter() - started), -2):,.0f}"
 
 
 def cluster(folder):
     """No config, four files of 500,000 records, 50 keys; local workers of one thread each."""
     words = [*[Data(rows=500_000).path(folder)] * 4, "--group-by", "host"]
+    fresh = ["sh", "-c", 'rm -rf "$0"; "$@" -o "$0"', folder / "parts", *ONAD, "backfill", *words]
+    jobs = {f"`backfill --workers {count}`": [*fresh, "--workers", count] for count in (1, 2)}
     heading("job", "s")
-    row("`run`", f"{best([*ONAD, 'run', *words]).seconds:.1f}")
-    for workers in (1, 2):
-        cost = once([*ONAD, "backfill", *words, "-o", folder / "parts", "--workers", workers])
-        shutil.rmtree(folder / "parts")
-        row(f"`backfill --workers {workers}`", f"{cost.seconds:.1f}")
+    for name, cost in side_by_side({"`run`": [*ONAD, "run", *words]} | jobs, 3).items():
+        row(name, f"{cost.seconds:.1f}")
 
 
 SECTIONS = {
     each.__name__: each
     for each in (
         peers,
+        features,
         shapes,
         scale,
         fleets,

@@ -19,6 +19,9 @@ class Cost(NamedTuple):
     seconds: float
     megabytes: float
 
+    def __str__(self):
+        return f"{self.seconds:.2f} | {self.megabytes:.0f}"
+
 
 def environment(**more):
     return {name: value for name, value in os.environ.items() if name not in _UNSET} | more
@@ -38,6 +41,12 @@ def once(command, stdout=subprocess.DEVNULL, **variables):
 def best(command, repeats=2):
     """The first run also compiles, and fills the page cache."""
     return min(once(command) for _ in range(repeats))
+
+
+def side_by_side(commands, repeats=5):
+    """The best of each. They take turns, so that a slow spell of the machine meets them all."""
+    rounds = [[once(command) for command in commands.values()] for _ in range(repeats)]
+    return dict(zip(commands, map(min, zip(*rounds, strict=True)), strict=True))
 
 
 def config_file(folder, name, config):

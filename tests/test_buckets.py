@@ -391,3 +391,14 @@ def test_a_share_of_errors_that_rises_is_found_soon_though_nights_are_noisy(seed
     out = buckets(records, measure="share:s=5*", ignore=["count"])
     assert sum(r["onad_anomaly"] for r in out[680:]) >= 12
     assert sum(r["onad_alert"] for r in out[:680]) <= 1
+
+
+def test_a_signal_closes_the_buckets_that_no_state_keeps():
+    with start("run", "--every", "1h", "--measure", "count") as process:
+        process.stdin.write(
+            jsonl({"time": 3600 * hour, "v": 1} for hour in [500_000] * 9 + [500_002] * 9)
+        )
+        first = read_line(process)
+        process.terminate()
+        rest = process.stdout.read()
+    assert [bucket["count"] for bucket in parse_jsonl(first + rest)] == [9, 0, 9]

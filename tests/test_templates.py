@@ -190,10 +190,8 @@ def test_a_template_is_a_key():
 def test_templates_in_each_output_format(tmp_path):
     from pyarrow import parquet
 
-    data, words = (
-        jsonl([{"note": "=SUM(1) and more", "v": 1}, {"v": 2}]),
-        ("run", "--with", "template,band"),
-    )
+    data = jsonl([{"note": "=SUM(1) and more", "v": 1}, {"v": 2}])
+    words = ("run", "--with", "template,band")
     as_json = parse_jsonl(onad(*words, input=data).stdout)
     assert [record["onad_template"] for record in as_json] == ["=SUM(<*>) and more", None]
     as_csv = parse_csv(onad(*words, "--output-format", "csv", input=data).out)

@@ -67,10 +67,8 @@ def _follow(
                 own.worst = max(own.worst, bar / _WORSE) * _CREEP
             elif learn[row]:
                 own.worst, own.buckets = max(own.worst * _FADE, surprise), own.buckets + 1
-                own.hits, own.records = (
-                    own.hits * _FADE + share * count,
-                    own.records * _FADE + count,
-                )
+                own.hits = own.hits * _FADE + share * count
+                own.records = own.records * _FADE + count
 
 
 class RisingShares(Keyed):

@@ -41,10 +41,8 @@ def transform(
     format = checked_format(output_format) or (JSONL if sparse_below else None)
     if format not in ((JSONL,) if sparse_below else (None, JSONL, CSV, TSV)):
         raise UsageError("transform writes jsonl, csv or tsv, and sparse output is jsonl")
-    model, how = (
-        read_only_model(state, flags.request(config)),
-        OutputOptions(format, lone_header=False),
-    )
+    model = read_only_model(state, flags.request(config))
+    how = OutputOptions(format, lone_header=False)
     before = model.counters.records
     with (
         Terminal(quiet) as terminal,

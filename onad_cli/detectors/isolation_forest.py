@@ -74,11 +74,9 @@ def _build(m: IsolationForestState, slot: int, moved: bool) -> None:
                     break
             m.columns[slot, tree, node], m.cuts[slot, tree, node] = column, cut
             spans[2 * node, 0], spans[2 * node, 1], spans[2 * node, 2] = start, middle, depth
-            spans[2 * node + 1, 0], spans[2 * node + 1, 1], spans[2 * node + 1, 2] = (
-                middle,
-                end,
-                depth,
-            )
+            spans[2 * node + 1, 0] = middle
+            spans[2 * node + 1, 1] = end
+            spans[2 * node + 1, 2] = depth
         for leaf in range(inner):
             span = spans[inner + leaf]
             m.lengths[slot, tree, leaf] = (span[2] + m.unbuilt[span[1] - span[0]]) / m.unbuilt[

@@ -83,11 +83,9 @@ def _score(
 @routine
 def _build(m: PcaResidualState, slot: int, moved: bool) -> None:
     """Subspace iteration, from the components so far."""
-    size, components, (count, width) = (
-        size_of(m.pool, slot),
-        m.components[slot],
-        m.next_components.shape,
-    )
+    size = size_of(m.pool, slot)
+    components = m.components[slot]
+    count, width = m.next_components.shape
     for place in range(size):
         for column in range(width):
             m.rows[place, column] = in_frame(

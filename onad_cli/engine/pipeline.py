@@ -170,10 +170,8 @@ class Pipeline(Keyed):
     def _process(
         self, batch: Batch, rows: Ints, mode: Mode, results: Results, times_of: TimesOf
     ) -> None:
-        score, keys = (
-            partial(self._judge.score, mode, results),
-            1 if mode.naming else len(self.keys),
-        )
+        score = partial(self._judge.score, mode, results)
+        keys = 1 if mode.naming else len(self.keys)
         resets = mode.detectors_learn and self._drift and self._drift.resets
         while len(rows):
             if self._has_peers:

@@ -31,10 +31,8 @@ class Trial:
         self._seconds += time.perf_counter() - Kernel.first_call_seconds - started
         for records, results in self._scored.drain():
             if len(records):
-                times, keys = (
-                    self.truth.times(records),
-                    keys_of(records, self._model.config.input.group_by),
-                )
+                times = self.truth.times(records)
+                keys = keys_of(records, self._model.config.input.group_by)
                 decisions = (results.score, results.anomaly, results.alert)
                 self._parts.append((self.truth.labels(records), *decisions, keys, times))
 

@@ -116,10 +116,8 @@ class Decoder:
         batch, problems = Batch.of(values), []
         if self._scales is not None:
             with np.errstate(over="ignore"):
-                batch.values, batch.scales = (
-                    np.clip(values / self._scales, -1e308, 1e308),
-                    self._scales,
-                )
+                batch.values = np.clip(values / self._scales, -1e308, 1e308)
+                batch.scales = self._scales
         if np.count_nonzero(status) and status.max() > MISSING:
             for column in np.flatnonzero(status.max(axis=0) > MISSING).tolist():
                 name = self._numbers[column]

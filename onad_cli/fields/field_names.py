@@ -19,17 +19,8 @@ _KEYS = {"host", "hostname", "server", "node", "instance", "device", "sensor", "
 
 
 _MESSAGES = ("message", "msg", "log", "line")
-_LEVELS = {
-    "level",
-    "lvl",
-    "levelname",
-    "level name",
-    "loglevel",
-    "log level",
-    "severity",
-    "priority",
-}
-_LEVELS |= {"severity text"}
+_LEVELS = {"level", "lvl", "levelname", "level name", "loglevel", "log level"}
+_LEVELS |= {"severity", "severity text", "priority"}
 
 
 @functools.lru_cache(maxsize=4096)

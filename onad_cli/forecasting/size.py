@@ -18,11 +18,9 @@ _MOST_SPREADS = _KNEE = 15.0
 _RANGE_STEP, _RANGE_RETURN = 0.05, 0.01
 _YOUNG_RANGE_STEPS = 5.0
 # The weights of four distances: from the mean, the cycle, the forecast and the usual range.
-_FOR_SCORE, _FOR_SUDDEN, _FOR_LASTING = (
-    (1.0, 1.0, 1.0, 2.0),
-    (0.0, 2.0, 2.0, 1.0),
-    (5.0, 5.0, 1.0, 1.0),
-)
+_FOR_SCORE = (1.0, 1.0, 1.0, 2.0)
+_FOR_SUDDEN = (0.0, 2.0, 2.0, 1.0)
+_FOR_LASTING = (5.0, 5.0, 1.0, 1.0)
 Distances = tuple[float, float, float, float]
 
 
@@ -59,10 +57,8 @@ def _spread(square: float, floor: float) -> float:
 
 @helper
 def _distances(usual: Any, d: Deviations, most: float) -> Distances:
-    outside, error = (
-        max(d.value - usual.high, usual.low - d.value, 0.0),
-        _spread(usual.error, d.floor),
-    )
+    outside = max(d.value - usual.high, usual.low - d.value, 0.0)
+    error = _spread(usual.error, d.floor)
     return (
         min(abs(d.value - usual.mean), most) / _spread(usual.from_mean, d.floor),
         min(abs(d.from_shape), most) / _spread(usual.from_shape, d.floor),

@@ -60,9 +60,8 @@ def json_column(column: Any) -> tuple[Text, Flags]:
         return nulled(array_text(array.cast(pa.string())), is_null), bare
     if pa.types.is_string(array.type) or pa.types.is_large_string(array.type):
         return json_cells(array_text(array.cast(pa.string())), is_null, literals=False)
-    return Text.of_bytes(
-        [orjson.dumps(each, default=str) for each in json_values(array, True)]
-    ), bare
+    values = [orjson.dumps(each, default=str) for each in json_values(array, True)]
+    return Text.of_bytes(values), bare
 
 
 class ArrowColumns:

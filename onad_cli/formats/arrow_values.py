@@ -20,13 +20,10 @@ def json_values(array: Any, exact: bool) -> list[Any]:
         return json_values(array.cast(pa.list_(kind.value_type)), exact)
     values: list[Any]
     if types.is_struct(kind):
-        names, columns = (
-            [field.name for field in kind],
-            (json_values(c, exact) for c in array.flatten()),
-        )
-        values = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)] or [
-            {}
-        ] * len(array)
+        names = [field.name for field in kind]
+        columns = (json_values(c, exact) for c in array.flatten())
+        rows = zip(*columns, strict=True) if names else [()] * len(array)
+        values = [dict(zip(names, row, strict=True)) for row in rows]
     elif types.is_map(kind) or types.is_list(kind):
         edges = array.offsets.to_pylist()
         items = json_values(array.values.slice(edges[0], edges[-1] - edges[0]), exact)

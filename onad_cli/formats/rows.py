@@ -8,6 +8,7 @@ import orjson
 
 from onad_cli.core.text import Text, as_bytes
 from onad_cli.formats.json_text import escaped
+from onad_cli.formats.log_words import digits_end
 from onad_cli.numerics.arrays import Bytes, Flags, Ints
 from onad_cli.numerics.jit import helper, kernel
 from onad_cli.numerics.vectors import copy
@@ -19,13 +20,6 @@ _ANYWHERE, _AT_START = 1, 2
 
 
 @helper
-def _digits_end(text: Bytes, at: int) -> int:
-    while at < len(text) and _ZERO <= text[at] <= _ZERO + 9:
-        at += 1
-    return at
-
-
-@helper
 def is_literal(text: Bytes) -> bool:
     """A JSON number, of a size that any parser takes, or true or false."""
     packed, at = 0, int(text[0] == _MINUS)
@@ -33,14 +27,14 @@ def is_literal(text: Bytes) -> bool:
         packed = packed << 8 | int(byte)
     if packed in (_TRUE, _FALSE):
         return bool(text[0])
-    end = _digits_end(text, at)
+    end = digits_end(text, at, len(text))
     is_valid = end > at and (text[at] != _ZERO or end == at + 1)
     if end < len(text) and text[end] == _DOT:
-        at, end = end + 1, _digits_end(text, end + 1)
+        at, end = end + 1, digits_end(text, end + 1, len(text))
         is_valid &= end > at
     if end + 1 < len(text) and text[end] | 32 == _LOWER_E:
         at = end + 1 + (text[end + 1] in (_MINUS, _PLUS))
-        end = _digits_end(text, at)
+        end = digits_end(text, at, len(text))
         is_valid &= 0 < end - at <= 2
     return is_valid and end == len(text)
 

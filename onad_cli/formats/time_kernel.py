@@ -14,28 +14,9 @@ TIME, LOCAL = NUMBER, NUMBER + 1
 ANY_ORDER, DAY_FIRST, MONTH_FIRST = range(3)
 MOST_TOKENS = 16
 # Abbreviations that stand for one offset all over the world.
-_HOURS_EAST = {
-    "z": 0,
-    "ut": 0,
-    "utc": 0,
-    "gmt": 0,
-    "wet": 0,
-    "west": 1,
-    "cet": 1,
-    "cest": 2,
-    "eet": 2,
-}
-_HOURS_EAST |= {
-    "eest": 3,
-    "msk": 3,
-    "jst": 9,
-    "est": -5,
-    "edt": -4,
-    "mst": -7,
-    "mdt": -6,
-    "pst": -8,
-    "pdt": -7,
-}
+_HOURS_EAST = dict.fromkeys(("z", "ut", "utc", "gmt", "wet"), 0) | {"west": 1, "msk": 3, "jst": 9}
+_HOURS_EAST |= {"cet": 1, "cest": 2, "eet": 2, "eest": 3}
+_HOURS_EAST |= {"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 _ZONES, _ZONE_HOURS = packed_words(" ".join(_HOURS_EAST)), np.array(list(_HOURS_EAST.values()))
 _T, _AM, _PM = packed_words("t am pm").tolist()
 _DOT, _COMMA, _COLON, _MINUS, _PLUS, _SLASH, _SPACE = b".,:-+/ "
@@ -142,11 +123,9 @@ def _zone(tokens: Ints, at: int, count: int, clock: int) -> tuple[int, int]:
     """The clock after `pm` and any offset, and a status."""
     status, unit, sign = LOCAL, 3600, 0
     for token in range(at, count):
-        value, digits, before = (
-            tokens[token, _VALUE],
-            tokens[token, _DIGITS],
-            tokens[token, _BEFORE],
-        )
+        value = tokens[token, _VALUE]
+        digits = tokens[token, _DIGITS]
+        before = tokens[token, _BEFORE]
         if not digits:
             word = tokens[token, _WHOLE]
             if (word == _AM) | (word == _PM):

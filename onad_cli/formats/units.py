@@ -13,24 +13,10 @@ from onad_cli.numerics.jit import kernel
 _TIMES = {name: size / SECOND for name, size in TIME_UNITS.items()}
 _TIMES |= dict.fromkeys(["sec", "secs", "second", "seconds"], 1.0) | {"msec": 1e-3}
 _TIMES |= dict.fromkeys(["min", "mins", "minute", "minutes"], 60.0)
-_TIMES |= dict.fromkeys(["hr", "hour", "hours"], 3600.0) | dict.fromkeys(
-    ["d", "day", "days"], 86400.0
-)
-_PREFIXES = {
-    "n": 1e-9,
-    "u": 1e-6,
-    "\u00b5": 1e-6,
-    "\u03bc": 1e-6,
-    "m": 1e-3,
-    "c": 1e-2,
-    "h": 1e2,
-    "": 1.0,
-}
-_PREFIXES |= {
-    name: 1000.0**power
-    for power, names in enumerate(["kK", "M", "G", "T", "P"], 1)
-    for name in names
-}
+_TIMES |= dict.fromkeys(["hr", "hour", "hours"], 3600.0)
+_TIMES |= dict.fromkeys(["d", "day", "days"], 86400.0)
+_PREFIXES = {"n": 1e-9, **dict.fromkeys("u\u00b5\u03bc", 1e-6), "m": 1e-3, "c": 1e-2, "h": 1e2}
+_PREFIXES |= {"": 1.0, "k": 1e3} | {name: 1000.0**power for power, name in enumerate("KMGTP", 1)}
 _PREFIXES |= {f"{name}i": 1024.0**power for power, name in enumerate("KMGTP", 1)}
 _BASES = set(
     "B B/s Bps b b/s bit bit/s bps W Wh V A Hz Pa g m".split()  # noqa: SIM905

@@ -62,10 +62,8 @@ class ReportData:
         facts, is_scored = np.zeros(len(records), FACTS), ~np.isnan(results.score)
         facts["key"] = keys = self._keys(records)
         facts["age"] = count_up(self.ages, keys, np.ones(len(keys), np.bool_))
-        facts["number"], facts["time"] = (
-            self.records + 1 + np.arange(len(keys)),
-            self._times(records),
-        )
+        facts["number"] = self.records + 1 + np.arange(len(keys))
+        facts["time"] = self._times(records)
         facts["score"], facts["anomaly"] = results.score, results.anomaly
         self.records, self.scored = self.records + len(keys), self.scored + int(is_scored.sum())
         if self.settings.label:

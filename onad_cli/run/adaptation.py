@@ -153,11 +153,9 @@ def _census(model: Model, old: Pipeline, asked: Config, first: Records | None) -
     if first:
         census.add(first.split(WARM_UP)[0])
     # Each field's share of the records was weighed when the model was made.
-    late, census.records, fields = (
-        () if asked.input.features else model.late_fields,
-        0,
-        dict[str, Tally](),
-    )
+    late = () if asked.input.features else model.late_fields
+    census.records = 0
+    fields = dict[str, Tally]()
     seen = {
         n: tally for n, tally in census.fields.items() if n not in late or n in settings.features
     }

@@ -50,11 +50,9 @@ class Bucketing(Step):
 
     def _resolves_at_once(self, records: Records) -> bool:
         """With the measures named, a first record that has all the fields is enough."""
-        model, trial, measures = (
-            self._model,
-            self._model.trial(),
-            self._model.config.buckets.measure,
-        )
+        model = self._model
+        trial = self._model.trial()
+        measures = self._model.config.buckets.measure
         (first := FirstRecords(trial)).keep(records.row(0))
         if not measures or {each.field for each in measures} - {"", *trial.first_records[0]}:
             return False

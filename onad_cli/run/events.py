@@ -20,7 +20,9 @@ class Block(NamedTuple):
 
 class End(NamedTuple):
     is_whole: bool = True
-    """False if a signal or `--strict` cut the input short."""
+    """False if a signal or `--strict` cut the input short, or a caller will give more."""
+    is_stop: bool = False
+    """Whether it was cut short for good."""
 
 
 Event = Block | Tick | End

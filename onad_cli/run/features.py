@@ -140,10 +140,8 @@ class FeatureOutput(Output):
 
     def make_writer(self, first: Records) -> Writer:
         assert self.model.pipeline
-        chain, format = (
-            self.model.pipeline.chain,
-            self.options.format or first.format.default_output,
-        )
+        chain = self.model.pipeline.chain
+        format = self.options.format or first.format.default_output
         names = frozen_names(self.model.pipeline) if self.frozen else None
         table = FeatureTable(chain, names)
         if format is JSONL:

@@ -67,10 +67,8 @@ class FirstRecords:
         model, latest = self._model, self._latest
         if latest and self._misfits == len(model.first_records):
             raise UsageError(f"{latest.source}: no line fits the format {latest.format.name}")
-        first, census = (
-            object_records(model.first_records, latest.source if latest else "state"),
-            Census(model.config.input),
-        )
+        first = object_records(model.first_records, latest.source if latest else "state")
+        census = Census(model.config.input)
         if latest:
             first.decimal, first.lines[self.earlier :] = latest.decimal, self._lines
         census.add(first)

@@ -101,10 +101,8 @@ class Framer:
         has_line = b"\n" in data or b"\r" in self._pending[-len(data) - 1 :]
         if not (source.has_ended or is_full or has_line or is_idle):
             return b""
-        data, known = (
-            bytes(self._pending),
-            (resume.position.format or resume.earlier.format) if resume else None,
-        )
+        data = bytes(self._pending)
+        known = (resume.position.format or resume.earlier.format) if resume else None
         try:
             if is_full and not (known or b"\n" in data or b"\r" in data):
                 raise OnadError(f"{source.name}, line 1: {_TOO_LONG}")

@@ -69,10 +69,8 @@ class Inputs:
         """For regular files, a way to find the fields of them all, in a pass of its own."""
 
         def find() -> tuple[str, ...]:
-            fields, opened = (
-                dict[str, None](),
-                (Opened(Source(n, self.settings.encoding)) for n in self.files),
-            )
+            fields = dict[str, None]()
+            opened = (Opened(Source(n, self.settings.encoding)) for n in self.files)
             # The run itself will say what is wrong.
             with contextlib.suppress(OnadError):
                 for records in Reader(opened, self.settings).records():
@@ -117,7 +115,7 @@ class Inputs:
                 self._progress.advance(reader.bytes_read, len(event.records))
         if reader.cut_short:
             self._progress.say(f"stopped inside a record: {shown(reader.cut_short)}")
-        yield End(self.is_whole)
+        yield End(self.is_whole, is_stop=not self.is_whole)
 
     def reported_events(self, prepare: Prepare | None = None) -> Iterator[Event]:
         """For commands that keep no place in their input: bad records are dealt with as read."""

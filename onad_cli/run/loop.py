@@ -92,7 +92,7 @@ class Loop:
         if self._model.unsent and self._wanted.events and not self._frozen:
             self._send_unsent()
         if isinstance(event, End):
-            self._finish(event.is_whole)
+            self._finish(*event)
             return
         if isinstance(event, Block):
             for records in (
@@ -151,8 +151,9 @@ class Loop:
         self._passed_on += count
         self._emit(Scored(records, Results.unscored(len(records))) for records in waiting)
 
-    def _finish(self, is_whole: bool) -> None:
-        for records in self._steps.flush(is_whole and not self._goes_on) if self._steps else ():
+    def _finish(self, is_whole: bool, is_stop: bool) -> None:
+        is_last = (is_whole or is_stop) and not self._goes_on
+        for records in self._steps.flush(is_last) if self._steps else ():
             self._score(Block(records))
         if any(map(len, self._waiting)):
             self._resolve()

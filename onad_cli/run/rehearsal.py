@@ -34,6 +34,8 @@ from onad_cli.state.model import Model
 
 # Enough for five keys to get past their warm-up, in buckets too.
 _RECORDS, _KEYS, _STEP_SECONDS = 400, 5, 6
+# An option that counts components or neighbours asks for as many columns.
+_MORE_NUMBERS = 64
 _JSON = (
     '{{"time":"{iso}","host":"h{key}","x":{x},"y":"{x} ms","z":{n}e0,"label":{label},'
     '"kind":"\\u0301{key}","message":"a job of {n} is done"{more}}}'
@@ -102,6 +104,7 @@ def _of_stage(choice: Choice) -> Rehearsal:
     """On the generated fields, and on numbers for any others that its options name."""
     options = replace(choice.options, columns=Names())
     named = [re.sub(r"[*?]", "1", pattern) for pattern in choice.stage.patterns(options)]
+    named += [f"x{at}" for at in range(_MORE_NUMBERS)]
     if is_detector := isinstance(choice, DetectorChoice):
         alone = Config(detector=DetectorChoice(choice.stage, options))
     else:

@@ -95,10 +95,8 @@ class Fence(Keyed):
         low, high = (np.take_along_axis(ordered, at, axis=1) for at in (trim, last - trim))
         reach = _WARM_UP_REACH * (high - low)
         near = np.where((ordered >= low - reach) & (ordered <= high + reach), ordered, np.nan)
-        self.model.low[keys], self.model.high[keys] = (
-            np.fmin.reduce(near, 1),
-            np.fmax.reduce(near, 1),
-        )
+        self.model.low[keys] = np.fmin.reduce(near, 1)
+        self.model.high[keys] = np.fmax.reduce(near, 1)
 
     def bound(self, slot: Ints, values: Floats, learn: Flags, fitting: bool) -> Floats:
         bounded = np.empty_like(values)

@@ -202,10 +202,8 @@ def _restore(document: _Document, is_export: bool) -> Model:
         templates=KnownTemplates.restored(document.templates) if document.templates else None,
     )
     if document.keys is not None:
-        model.pipeline, model.late_fields = (
-            Pipeline(model.config),
-            dict.fromkeys(document.late_fields),
-        )
+        model.pipeline = Pipeline(model.config)
+        model.late_fields = dict.fromkeys(document.late_fields)
         sizes: list[_Late | _Document] = [document]
         for kind, late in sorted(document.late.items(), reverse=True):
             model.late[kind] = Pipeline(in_force(parse_config(late.config), model.config))

@@ -37,12 +37,10 @@ class StandardScalerState(NamedTuple):
 
 @helper
 def _scale(m: StandardScalerState, slot: int, rows: Rows, row: int, out: Out) -> None:
-    values, counts, means, variances = (
-        rows.values[row],
-        m.count[slot],
-        m.mean[slot],
-        m.variance[slot],
-    )
+    values = rows.values[row]
+    counts = m.count[slot]
+    means = m.mean[slot]
+    variances = m.variance[slot]
     scaled, spreads, less = out.values[row], out.notes[row], 1.0 * (m.memory == math.inf)
     for column in range(len(values)):
         value, mean, count = values[column], means[column], counts[column]

@@ -80,29 +80,11 @@ class CsvWriter(LineWriter):
     def last_columns(self, records: Records, rows: Ints) -> list[Text]:
         if not self._has_extra:
             return []
-        others, known = Text.empty(len(rows)), set(self._columns)
-        if names := [name for name in records.fields if name not in known]:
-            bare, nothing = np.zeros(len(rows), np.bool_), Text.empty(len(rows))
-            cells = []
-            for name in names:
-                text = records.verbatim(name).take(rows)
-                own = join_cells(
-                    [(b",%b:" % orjson.dumps(name), *json_cells(text, bare, True))], len(rows)
-                )
-                cells.append(
-                    (
-                        b"",
-                        replace(own, end=np.where(text.end > text.start, own.end, own.start)),
-                        bare,
-                    )
-                )
-            members = join_cells(cells, len(rows))
-            inside = replace(members, start=np.minimum(members.start + 1, members.end))
-            whole = join_cells([(b"{", inside, bare), (b"}", nothing, bare)], len(rows))
-            others = replace(
-                whole, end=np.where(members.end > members.start, whole.end, whole.start)
-            )
-        return [csv_rows([Text.empty(len(rows)), others], len(rows), self.separator, guard=False)]
+        known, nothing = set(self._columns), Text.empty(len(rows))
+        names, others = [name for name in records.fields if name not in known], nothing
+        if names:
+            others = _as_objects({name: records.verbatim(name).take(rows) for name in names})
+        return [csv_rows([nothing, others], len(rows), self.separator, guard=False)]
 
     def _columns_of(self, header: bytes) -> tuple[str, ...]:
         cells = split_cells(header, ord(self.separator))
@@ -158,6 +140,24 @@ def separator_and_line_end(records: Records, separator: str | None) -> tuple[str
     if isinstance(records, CsvRecords):
         return separator or chr(records.dialect.separator), records.dialect.line_end
     return separator or ",", b"\n"
+
+
+def _as_objects(columns: dict[str, Text]) -> Text:
+    """Each row's cells that are not empty, as JSON; nothing if all are."""
+    rows = len(next(iter(columns.values())))
+    bare, members = np.zeros(rows, np.bool_), []
+
+    def unless_empty(text: Text, source: Text) -> Text:
+        return replace(text, end=np.where(source.end > source.start, text.end, text.start))
+
+    for name, text in columns.items():
+        own = join_cells([(b",%b:" % orjson.dumps(name), *json_cells(text, bare, True))], rows)
+        members.append((b"", unless_empty(own, text), bare))
+    joined = join_cells(members, rows)
+    inside = replace(joined, start=np.minimum(joined.start + 1, joined.end))
+    return unless_empty(
+        join_cells([(b"{", inside, bare), (b"}", Text.empty(rows), bare)], rows), joined
+    )
 
 
 def _folded(names: tuple[str, ...]) -> list[str]:

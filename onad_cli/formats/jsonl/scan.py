@@ -98,10 +98,8 @@ def _line(data: Bytes, start: int, graph: Graph, row: int, out: Scan) -> tuple[i
             member, levels = np.uint64(graph.parent[member]), levels - 1
         if data[np.uint64(at)] == _QUOTE:
             stop, has_escapes = string_end(data, at + 1)
-            out.kinds[own, field], out.spans[own, field] = (
-                TEXT + has_escapes,
-                at + 1 << SPAN_BITS | stop,
-            )
+            out.kinds[own, field] = TEXT + has_escapes
+            out.spans[own, field] = at + 1 << SPAN_BITS | stop
             stop += stop != NONE
         else:
             kind, out.values[own, field], stop = _scalar(data, at)

@@ -56,11 +56,9 @@ class JsonWriter(LineWriter):
 
     def band(self, results: Results, rows: Ints) -> Text:
         key, fields = b",%b:" % orjson.dumps(self.style.prefix + "band"), results.band_fields
-        bare, nothing, band = (
-            np.zeros(len(rows), np.bool_),
-            Text.empty(len(rows)),
-            results.band_of(fields, rows),
-        )
+        bare = np.zeros(len(rows), np.bool_)
+        nothing = Text.empty(len(rows))
+        band = results.band_of(fields, rows)
         cells: list[Cell] = []
         for at, field in enumerate(fields):
             cells += _band_cells((b",%b" % orjson.dumps(field), nothing, bare), band[:, at])

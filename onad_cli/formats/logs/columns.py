@@ -87,10 +87,8 @@ class ColumnsParser(LogParser):
         is_header, keep = np.zeros(len(stop), np.bool_), np.ones(len(stop), np.bool_)
         is_wordy = (numbers == 0) | np.isin(view[entries.start], list(b"LA"))
         for row in np.flatnonzero(is_wordy).tolist():
-            line, own = (
-                data[entries.start[row] : entries.end[row]],
-                slice(stop[row] - counts[row], stop[row]),
-            )
+            line = data[entries.start[row] : entries.end[row]]
+            own = slice(stop[row] - counts[row], stop[row])
             if not counts[row] or _BANNER.match(line):
                 keep[row] = False
             elif not numbers[row] and counts[row] < MOST_COLUMNS:
@@ -107,10 +105,8 @@ class ColumnsParser(LogParser):
         own_stop, rows = counts.cumsum(), np.arange(len(counts)).repeat(counts)
         place = np.arange(len(rows)) - (own_stop - counts)[rows]
         cells = text.take((stop - counts)[rows] + place)
-        code, misfits = (
-            np.where(fits[rows], codes[(first_codes * fits)[rows] + place], 0),
-            own_stop[~fits] - 1,
-        )
+        code = np.where(fits[rows], codes[(first_codes * fits)[rows] + place], 0)
+        misfits = own_stop[~fits] - 1
         cells.start[misfits], cells.end[misfits] = entries.start[~fits], entries.end[~fits]
         return entries, Table(names, code, cells, own_stop, worded=1), fits
 

@@ -76,10 +76,8 @@ class Table:
 
     @cached_property
     def _by_code(self) -> _Sorted:
-        ends, places = (
-            np.zeros((2, len(self.names)), np.int64),
-            np.empty((3, len(self.code)), np.int64),
-        )
+        ends = np.zeros((2, len(self.names)), np.int64)
+        places = np.empty((3, len(self.code)), np.int64)
         found = _Sorted(*ends, *places)
         _sort(self.code, self.cells.spans, self.stop, found)
         return found
@@ -122,10 +120,8 @@ def _as_json(
             is_line = at == stop[row]
             own = len(keys[1]) - 1 if is_line else code[at]
             source, place = (lines, row) if is_line else (cells, at)
-            key, value = (
-                keys[0][keys[1][own] : keys[2][own]],
-                source[0][source[1][place] : source[2][place]],
-            )
+            key = keys[0][keys[1][own] : keys[2][own]]
+            value = source[0][source[1][place] : source[2][place]]
             copy(key, out[size:])
             size += len(key)
             quotes = int(is_line or own < worded or not is_literal(value))

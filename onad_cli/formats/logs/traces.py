@@ -73,11 +73,9 @@ def group_lines(data: Bytes, start: Ints, end: Ints, heads: Ints, lasts: Ints) -
         first, belongs, is_exception = line[0], indent > 0, False
         is_python = is_go = False
         if not (belongs or _ZERO <= first <= _NINE):
-            is_python, is_go, name = (
-                _has(line, _PYTHON, False),
-                _has(line, _GO, False),
-                _lone_name(line),
-            )
+            is_python = _has(line, _PYTHON, False)
+            is_go = _has(line, _GO, False)
+            name = _lone_name(line)
             if name and not has_exception and (is_timed or name > len("Error")):
                 is_exception = _has(line[:name], _EXCEPTIONS, True)
             is_exception |= name > 0 and in_python and was_indented

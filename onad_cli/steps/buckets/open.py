@@ -128,11 +128,9 @@ class OpenBuckets:
         at, call = np.array([self.next_interval, 0]), Call(stop, is_whole, patience)
         while at[0] < stop:
             room = len(self.known) + len(closed) - at[1]
-            known, spare, rows = (
-                np.zeros(room, KNOWN),
-                np.zeros(room, KNOWN),
-                np.zeros(room + _ROWS_A_BLOCK, ROW),
-            )
+            known = np.zeros(room, KNOWN)
+            spare = np.zeros(room, KNOWN)
+            rows = np.zeros(room + _ROWS_A_BLOCK, ROW)
             known[: len(self.known)] = self.known
             size, count = call_roll(known, len(self.known), spare, closed, at, call, rows)
             self.known = known[:count].copy()
@@ -181,10 +179,8 @@ class OpenBuckets:
     def _records(
         self, rows: Array, values: dict[str, Floats], by_cell: dict[int, Counts], is_whole: bool
     ) -> BucketRecords:
-        group_by, (hashes, codes) = (
-            self.config.input.group_by,
-            np.unique(rows["key"], return_inverse=True),
-        )
+        group_by = self.config.input.group_by
+        hashes, codes = np.unique(rows["key"], return_inverse=True)
         keys = [self.names[key] for key in hashes.tolist()]
         order = np.lexsort(
             (np.argsort(sorted(range(len(keys)), key=keys.__getitem__))[codes], rows["interval"])

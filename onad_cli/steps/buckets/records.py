@@ -89,11 +89,9 @@ class BucketRecords(Records):
 
     def _slice(self, rows: slice) -> Self:
         part = super()._slice(rows)
-        part.starts, part.facts, part.is_partial = (
-            self.starts[rows],
-            self.facts[rows],
-            self.is_partial[rows],
-        )
+        part.starts = self.starts[rows]
+        part.facts = self.facts[rows]
+        part.is_partial = self.is_partial[rows]
         part.keys = {name: text.take(rows) for name, text in self.keys.items()}
         part.measures, part.kinds = (
             {n: v[rows] for n, v in d.items()} for d in (self.measures, self.kinds)

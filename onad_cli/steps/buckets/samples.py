@@ -47,11 +47,7 @@ class SampleReader:
         problems = time_problems(timed, time, time_status)
         parts = key_parts(records, settings.group_by)
         values, status = read_numbers(spelt, self.numbers, settings, are_numeric=True)
-        for at in (
-            np.flatnonzero((status > MISSING).any(axis=0))
-            if status.max(initial=0) > MISSING
-            else ()
-        ):
+        for at in np.flatnonzero(status.max(axis=0) > MISSING) if status.any() else ():
             problems += problems_in(spelt, self.numbers[at], status[:, at], NUMBER_PROBLEMS)
         more = [_passes(each, spelt.text(each.field)) for each in self.tests]
         if settings.label:

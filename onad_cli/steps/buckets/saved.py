@@ -86,22 +86,16 @@ def restored_buckets(stored: SavedBuckets, config: Config) -> OpenBuckets:
             .reshape(shape or -1)
         )
 
-    buckets, keys = (
-        OpenBuckets(config, CSV if stored.format == "csv" else JSONL),
-        msgspec.json.decode(stored.keys, type=_Keys),
-    )
+    buckets = OpenBuckets(config, CSV if stored.format == "csv" else JSONL)
+    keys = msgspec.json.decode(stored.keys, type=_Keys)
     buckets.first_interval, buckets.next_interval = stored.first_interval, stored.next_interval
-    buckets.clock, buckets.known, cells = (
-        array("clock", CLOCK, 1),
-        array("known", KNOWN),
-        array("cells", CELL),
-    )
+    buckets.clock = array("clock", CLOCK, 1)
+    buckets.known = array("known", KNOWN)
+    cells = array("cells", CELL)
     buckets.totals.array = array("totals", float, len(cells), *buckets.totals.array.shape[1:])
-    buckets.names, buckets.kinds.open, buckets.kinds.known = (
-        keys.names,
-        keys.open_kinds,
-        keys.known_kinds,
-    )
+    buckets.names = keys.names
+    buckets.kinds.open = keys.open_kinds
+    buckets.kinds.known = keys.known_kinds
     buckets.kinds.last_new = keys.last_new
     buckets.hold(cells)
     used = [np.array(list(keys.open_kinds), np.int64)]
@@ -112,10 +106,8 @@ def restored_buckets(stored: SavedBuckets, config: Config) -> OpenBuckets:
         places = array(f"runs {name} places", np.int64, -1, 2)
         runs = array(f"runs {name} values", float, len(places), RUN_VALUES)
         _require(((places[:, 1] > 0) & (places[:, 1] < 50)).all())
-        own.runs, used = (
-            dict(zip(map(tuple, places.tolist()), runs, strict=True)),
-            [*used, places[:, 0]],
-        )
+        own.runs = dict(zip(map(tuple, places.tolist()), runs, strict=True))
+        used = [*used, places[:, 0]]
     _require(all(((each >= 0) & (each < len(cells))).all() for each in used))
     _require({*cells["key"].tolist(), *buckets.known["key"].tolist()} <= keys.names.keys())
     _require(all(len(key) == len(config.input.group_by) for key in keys.names.values()))

@@ -98,21 +98,17 @@ class Percentiles(Pool):
         sizes = np.bincount(cells)
         if not len(large := np.flatnonzero(sizes >= _EXACT_VALUES)):
             return cells, values
-        order, starts, stays = (
-            np.argsort(cells, kind="stable"),
-            sizes.cumsum() - sizes,
-            np.ones(len(cells), np.bool_),
-        )
+        order = np.argsort(cells, kind="stable")
+        starts = sizes.cumsum() - sizes
+        stays = np.ones(len(cells), np.bool_)
         for cell in large.tolist():
             own = order[starts[cell] :][: sizes[cell] // _EXACT_VALUES * _EXACT_VALUES]
             stays[own] = False
             for run in np.sort(values[own].reshape(-1, _EXACT_VALUES))[:, ::2]:
                 level = 1
                 while (cell, level) in self.runs:
-                    run, level = (
-                        np.sort(np.append(self.runs.pop((cell, level)), run))[level % 2 :: 2],
-                        level + 1,
-                    )
+                    run = np.sort(np.append(self.runs.pop((cell, level)), run))[level % 2 :: 2]
+                    level = level + 1
                 self.runs[cell, level] = run.copy()
         return cells[stays], values[stays]
 
@@ -158,10 +154,8 @@ class Distinct(Pool):
 
     def counts(self, place: Ints, closed: int) -> Floats:
         cells, values = self.close(place, closed)
-        counts, highest = (
-            np.bincount(cells, minlength=closed).astype(float),
-            np.ones(closed, np.int64),
-        )
+        counts = np.bincount(cells, minlength=closed).astype(float)
+        highest = np.ones(closed, np.int64)
         np.maximum.at(highest, cells, values)
         estimates = np.round((_HASHES_KEPT - 1) * _HASH_RANGE / highest)
         return np.where(counts < _HASHES_KEPT, counts, estimates)

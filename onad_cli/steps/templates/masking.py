@@ -133,11 +133,9 @@ def split_words(whole: Bytes, out: Words) -> tuple[int, bool]:
     start, end, digest = _exception(whole, at) if at < len(whole) else (0, 0, 0)
     if end:
         count = min(count + 1, MOST_WORDS)
-        out.hashes[count - 1], out.start[count - 1], out.end[count - 1] = (
-            _word_hash(digest),
-            start,
-            end,
-        )
+        out.hashes[count - 1] = _word_hash(digest)
+        out.start[count - 1] = start
+        out.end[count - 1] = end
     return count, end > 0
 
 

@@ -44,18 +44,14 @@ class Templates(Step):
         slot, end = np.empty((2, rows), np.int64)
         is_new, has_words, has_exception = np.zeros((3, rows), np.bool_)
         ids, texts = (np.empty(rows * size, np.uint8) for size in (ID_BYTES, ROOM_A_ROW))
-        found, before = (
-            Found(slot, is_new, has_words, has_exception, ids, texts, end),
-            known.records,
-        )
+        found = Found(slot, is_new, has_words, has_exception, ids, texts, end)
+        before = known.records
         assign(known.table, messages.spans, self._words, not self._frozen, found)
         if not self._frozen:
             self._note_sights(known, records, found, before)
-        start, data, first = (
-            np.append(0, end[:-1]),
-            as_bytes(texts[: end[-1]]),
-            ID_BYTES * np.arange(rows),
-        )
+        start = np.append(0, end[:-1])
+        data = as_bytes(texts[: end[-1]])
+        first = ID_BYTES * np.arange(rows)
         plain = np.minimum(start + len(GRAVE), end)
         graded = np.where(has_exception | are_errors(records, messages), start, plain)
         records.derived = {

@@ -52,10 +52,8 @@ class Table(NamedTuple):
     @classmethod
     def empty(cls) -> "Table":
         slots = TEMPLATES + 1
-        words, texts = (
-            np.zeros((slots, MOST_WORDS), np.int32),
-            np.zeros((slots, TEXT_BYTES), np.uint8),
-        )
+        words = np.zeros((slots, MOST_WORDS), np.int32)
+        texts = np.zeros((slots, TEXT_BYTES), np.uint8)
         scratch = np.zeros(4 * TEMPLATES, np.int64), np.zeros((2, MOST_WORDS), np.int64)
         return cls(np.zeros(slots, ENTRY), words, texts, np.zeros(1, REGISTERS), *scratch)
 
