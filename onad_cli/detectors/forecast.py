@@ -40,7 +40,7 @@ class Forecast(Detector):
     changes in noise, stuck values, missing events, and a column that stops following the others.
     An incident is flagged while it lasts and teaches nothing; a change that stays is normal after
     500 records or three days, and so is what comes on a schedule. The score is the deviation's
-    size; p also hears small, steady evidence. Records must be in order. It keeps 29 KB a column.
+    size; p also hears small, steady evidence. Records must be in order. It keeps 32 KB a column.
     """
 
     class Options(DetectorOptions, frozen=True, kw_only=True):
