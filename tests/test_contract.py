@@ -78,7 +78,9 @@ def kind(request, monkeypatch):
     monkeypatch.setattr(lanes, "COUNT", 3 if "threads" in request.param else 1)
     monkeypatch.setattr(threads, "WORTHWHILE_SECONDS", 0.0)
     monkeypatch.setattr(ensemble, "_THREADED_ROWS", 1)
-    monkeypatch.setattr(forecast, "_CELLS_A_THREAD", 1)
+    for name in ("_CELLS_A_JOB", "_CELLS_A_STRETCH"):
+        monkeypatch.setattr(forecast, name, 1)
+    monkeypatch.setattr(forecast, "_FEWEST_ROWS", 50)
     return request.param.split(",")[0]
 
 

@@ -1,7 +1,8 @@
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from onad_cli.forecasting.series import SERIES
 from onad_cli.forecasting.verdict import VERDICTS, Verdict, decide
 from onad_cli.forecasting.wording import in_words
 from onad_cli.numerics import lanes
-from onad_cli.numerics.arrays import Array, Ints
+from onad_cli.numerics.arrays import Array, Floats, Ints
 from onad_cli.numerics.keyed import Places
 from onad_cli.numerics.packed import Packed
 from onad_cli.numerics.zones import to_local
@@ -29,7 +30,17 @@ from onad_cli.stages.stage import Mode, Rows
 # Its rank alone takes a record close to the threshold only from two thirds of a bar on.
 _BY_RANK = 1.5
 # About a millisecond of work.
-_CELLS_A_THREAD = 3000
+_CELLS_A_JOB = 3000
+# Several, so that a thread which shares its core with the reader holds up no other.
+_JOBS_A_THREAD = 4
+# A stretch's findings stay in the processor's cache, and a column's state is not fetched too often.
+_CELLS_A_STRETCH, _FEWEST_ROWS = 32_000, 1000
+_BAND = ("expected", "low", "high")
+ByRow = TypeVar("ByRow", Rows, Timing, Verdict)
+
+
+def _within(arrays: ByRow, rows: slice) -> ByRow:
+    return arrays._make([each[rows] if isinstance(each, np.ndarray) else each for each in arrays])
 
 
 class Forecast(Detector):
@@ -60,38 +71,50 @@ class Forecast(Detector):
         zone = self.options.timezone or self.context.timezone
         time = to_local(batch.time, zone) if self.uses_time else np.full(len(batch), np.nan)
         rows = rows._replace(time=time.copy(), learn=rows.learn.copy())
-        findings = self._examine(rows, mode)
+        by_row = np.empty_like(rows.time), np.empty_like(rows.learn)
+        timing = Timing(*by_row, not mode.training, self.uses_time)
+        keep_time(self._clock.model, rows, timing)
         score, at_once, evidence = np.empty((3, len(batch)))
         verdict = Verdict(score, at_once, evidence, np.empty(rows.values.shape))
-        decide(self._verdicts.model, rows.slot, rows.learn, findings, verdict)
+        expected, low, high = self._judge(rows, timing, verdict)
         # Nor does an incident teach the calibration, which only grades what is below the bars.
         batch = replace(batch, learn=batch.learn & ~(evidence > 1))
         return Detection(
             batch,
             score,
             np.minimum(at_once, 1.0) ** 2 * STEEPNESS,
-            Out(score, verdict.blame, findings["expected"].T),
+            Out(score, verdict.blame, expected.T),
             surprise_of(evidence),
             np.minimum(_BY_RANK * evidence, 1.0) * BELOW_THE_BAR,
-            (findings["low"].T, findings["high"].T),
+            (low.T, high.T),
         )
 
-    def _examine(self, rows: Rows, mode: Mode) -> Array:
-        findings = np.empty(rows.values.T.shape, FINDING)
-        by_row = np.empty_like(rows.time), np.empty_like(rows.learn)
-        timing = Timing(*by_row, not mode.training, self.uses_time)
-        keep_time(self._clock.model, rows, timing)
+    def _judge(self, rows: Rows, timing: Timing, verdict: Verdict) -> Floats:
+        """Fill in the verdict, and return the band. Columns are examined side by side, but their
+        findings must be weighed on one thread: it works a stretch of rows behind the others."""
+        band = np.empty((len(_BAND), *rows.values.T.shape))
+        series, tied, verdicts = self._series.model, self._relations.model, self._verdicts.model
 
-        def examine(first: int, stop: int) -> None:
-            scratch = np.empty(CELLS)
-            examine_columns(self._series.model, rows, timing, first, stop, scratch, findings)
+        def weigh(stretch: slice, own: Rows, findings: Array) -> None:
+            if self.width > 1:
+                relate_columns(tied, own, findings)
+            decide(verdicts, own.slot, own.learn, findings, _within(verdict, stretch))
+            for place, name in enumerate(_BAND):
+                band[place, :, stretch] = findings[name]
 
-        count = min(lanes.COUNT, self.width, 1 + findings.size // _CELLS_A_THREAD)
-        edges = (self.width * lane // count for lane in range(count + 1))
-        lanes.run([partial(examine, *edge) for edge in pairwise(edges)], own_scratch=True)
-        if self.width > 1:
-            relate_columns(self._relations.model, rows, findings)
-        return findings
+        behind: list[Callable[[], None]] = []
+        length = max(_CELLS_A_STRETCH // self.width, _FEWEST_ROWS)
+        for first in range(0, len(rows.slot) or 1, length):
+            stretch = slice(first, first + length)
+            own = _within(rows, stretch)
+            findings = np.empty(own.values.T.shape, FINDING)
+            examine = partial(examine_columns, series, own, _within(timing, stretch))
+            count = min(_JOBS_A_THREAD * lanes.COUNT, self.width, 1 + findings.size // _CELLS_A_JOB)
+            edges = pairwise(self.width * job // count for job in range(count + 1))
+            lanes.run(behind + [partial(examine, *edge, np.empty(CELLS), findings) for edge in edges])
+            behind = [partial(weigh, stretch, own, findings)]
+        lanes.run(behind)
+        return band
 
     def believe_counters(self, slots: Ints) -> None:
         self._series.model["counter"]["moves"]["is_declared"][slots] = 1.0

@@ -37,18 +37,20 @@ def _special(octet: np.uint64) -> np.uint64:
 
 
 @routine
-def escape(text: Bytes, out: Bytes, at: int) -> int:
-    done = 0
-    while done < len(text):
-        if done + 8 <= len(text) and not _special(octet_at(text, done)):
-            put_octet(out, at, octet_at(text, done))
+def escape(text: Bytes, done: int, end: int, out: Bytes, at: int) -> int:
+    """Returns the place after it. Up to eight more bytes are overwritten."""
+    while done < end:
+        octet = octet_at(text, done)
+        put_octet(out, at, octet)
+        marks = _special(octet)
+        if not marks and done + 8 <= end:
             at, done = at + 8, done + 8
             continue
+        plain = min(first_marked(marks), end - done)
+        at, done = at + plain, done + plain
+        if done == end:
+            break
         byte, done = text[np.uint64(done)], done + 1
-        if not _ESCAPES[byte]:
-            out[np.uint64(at)] = byte
-            at += 1
-            continue
         out[at], out[at + 1] = _BACKSLASH, _ESCAPES[byte]
         at += 2
         if _ESCAPES[byte] == _LOWER_U:
@@ -122,7 +124,7 @@ def _unescape(spans: Spans, out: Bytes, ends: Ints) -> None:
 
 @helper
 def _span(spans: Spans, at: int, out: Bytes, size: int) -> int:
-    return escape(spans[0][spans[1][at] : spans[2][at]], out, size)
+    return escape(spans[0], spans[1][at], spans[2][at], out, size)
 
 
 @kernel
@@ -141,7 +143,7 @@ def _join(
         for at in range(first[row], stop[row]):
             if values[1][at] < values[2][at]:
                 out[size], out[size + 1] = _COMMA, _QUOTE
-                size = _span(names, at, out, escape(lead, out, size + 2))
+                size = _span(names, at, out, escape(lead, 0, len(lead), out, size + 2))
                 out[size], out[size + 1], out[size + 2] = _QUOTE, _COLON, _QUOTE
                 size = _span(values, at, out, size + 3) + 1
                 out[size - 1] = _QUOTE
@@ -150,7 +152,8 @@ def _join(
 
 def _room(*texts: Text, more: int = 0) -> Bytes:
     """Memory that is not written to costs nothing."""
-    return np.empty(LONGEST_ESCAPE * (more + sum((t.end - t.start).sum() for t in texts)), np.uint8)
+    size = more + sum((text.end - text.start).sum() for text in texts)
+    return np.empty(LONGEST_ESCAPE * size + 8, np.uint8)
 
 
 def _text(out: Bytes, ends: Ints) -> Text:

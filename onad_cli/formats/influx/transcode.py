@@ -62,10 +62,10 @@ def _text(kind: int, text: Bytes, out: Bytes, p: Any) -> bool:
         if text[p.at] == _BACKSLASH and p.at + 1 < p.end:
             after = text[p.at + 1]
             if _ENDS[after] & kind or (after == _BACKSLASH and kind == _STRING):
-                p.size, start = escape(text[start : p.at], out, p.size), p.at + 1
+                p.size, start = escape(text, start, p.at, out, p.size), p.at + 1
             p.at += 1
         p.at += 1
-    p.size = escape(text[start : p.at], out, p.size)
+    p.size = escape(text, start, p.at, out, p.size)
     _put(_QUOTE, out, p)
     return bool(p.at > first)
 
@@ -139,7 +139,7 @@ def _transcode(text: Bytes, start: Ints, end: Ints, now: Bytes, out: Bytes, plac
         if p.at < p.end and text[p.at] != _HASH:
             if _point(text, now, out, p):
                 _put_all(_LINE, out, p)
-                p.size = escape(text[start[line] : end[line]], out, p.size)
+                p.size = escape(text, start[line], end[line], out, p.size)
                 _put_all(_CLOSING, out, p)
             else:
                 out[before], p.size = _BAD, before + 1

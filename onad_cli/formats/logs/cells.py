@@ -9,6 +9,7 @@ from onad_cli.core.limits import COLUMNS
 from onad_cli.core.text import Text, as_bytes
 from onad_cli.numerics.arrays import Array, Bytes, Flags, Ints
 from onad_cli.numerics.jit import helper, named_kernel, routine
+from onad_cli.numerics.octets import equal, first_marked, octet_at
 
 MESSAGE = 0
 """The code of the field that holds the whole of a line that does not fit."""
@@ -133,7 +134,8 @@ def value_at(out: Cells, at: int, end: int) -> tuple[int, int, int]:
     while stop < end and text[np.uint64(stop)] != _QUOTE:
         if text[np.uint64(stop)] == _BACKSLASH and stop + 1 < end:
             stop, has_escapes = stop + 1, True
-        stop += 1
+        octet = octet_at(text, stop + 1)
+        stop = min(stop + 1 + first_marked(equal(octet, _QUOTE) | equal(octet, _BACKSLASH)), end)
     if not has_escapes:
         return at + 1, stop, min(stop + 1, end)
     start, at = written(out), at + 1

@@ -15,7 +15,7 @@ from onad_cli.formats.records import Flat, Records
 from onad_cli.formats.rows import is_literal
 from onad_cli.numerics.arrays import Bytes, Flags, Ints
 from onad_cli.numerics.jit import kernel
-from onad_cli.numerics.vectors import copy
+from onad_cli.numerics.octets import put_span
 
 _OPEN, _CLOSE, _QUOTE, _COMMA = b'{}",'
 
@@ -119,14 +119,13 @@ def _as_json(
         for at in range(first[row], stop[row] + 1):
             is_line = at == stop[row]
             own = len(keys[1]) - 1 if is_line else code[at]
-            source, place = (lines, row) if is_line else (cells, at)
-            key = keys[0][keys[1][own] : keys[2][own]]
-            value = source[0][source[1][place] : source[2][place]]
-            copy(key, out[size:])
-            size += len(key)
-            quotes = int(is_line or own < worded or not is_literal(value))
+            text, start, end = lines if is_line else cells
+            place = row if is_line else at
+            size = put_span(out, size, keys[0], keys[1][own], keys[2][own])
+            is_text = is_line or own < worded or not is_literal(text[start[place] : end[place]])
+            quotes = int(is_text)
             out[size] = _QUOTE
-            size = escape(value, out, size + quotes) + quotes
+            size = escape(text, start[place], end[place], out, size + quotes) + quotes
             out[size - 1] = _QUOTE if quotes else out[size - 1]
             out[size] = _CLOSE if is_line else _COMMA
             size += 1
@@ -165,7 +164,7 @@ class LogRecords(Records):
         # Memory that is not written to costs nothing. No two cells overlap.
         texts = LONGEST_ESCAPE * (len(table.cells.data) + len(lines.data))
         names = int(np.bincount(table.code, minlength=len(keys)) @ (keys.end - keys.start + 3))
-        out = np.empty(texts + names + 16 * len(self), np.uint8)
+        out = np.empty(texts + names + 16 * len(self) + 8, np.uint8)
         spans = (each.spans for each in (table.cells, keys, lines))
         _as_json(first, stop, table.code, table.worded, *spans, out, ends)  # type: ignore[call-arg,arg-type]
         return Text(as_bytes(out[: ends[-1:].sum()]), np.append(0, ends)[:-1], ends)
