@@ -37,12 +37,15 @@ _CONNECT_SECONDS = 15
 @contextlib.contextmanager
 def connect(scheduler: str | None, workers: int | None) -> Iterator[Any]:
     try:
+        import dask
         import distributed
     except ImportError:
         way = "install onad with its extra `cluster`, as in: pip install '.[cluster]'"
         raise UsageError(f"backfill needs dask.distributed: {way}") from None
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     with contextlib.ExitStack() as stack:
+        # The profiler interrupts each task a hundred times a second, for a dashboard that is off.
+        stack.enter_context(dask.config.set({"distributed.worker.profile.enabled": False}))
         cluster = scheduler or stack.enter_context(
             distributed.LocalCluster(
                 n_workers=workers or lanes.COUNT,
