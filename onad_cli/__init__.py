@@ -6,7 +6,7 @@ if TYPE_CHECKING:
     from onad_cli.api import Scorer, Scores
     from onad_cli.core.errors import OnadError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["OnadError", "Scorer", "Scores"]
 
 

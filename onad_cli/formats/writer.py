@@ -73,8 +73,13 @@ def why_words(reasons: list[Reason]) -> str:
 
 
 def why_text(reasons: list[Reason]) -> str:
-    """Safe on a terminal."""
-    return printable(why_words(reasons))
+    """Safe on a terminal, where a computed value such as 4/7 is rounded."""
+    return printable(why_words([each | {"value": _rounded(each["value"])} for each in reasons]))
+
+
+def _rounded(value: object) -> object:
+    is_computed = isinstance(value, float) and value != float(f"{value:.15g}")
+    return float(f"{value:.6g}") if is_computed else value
 
 
 def coloured(line: str, colour: str | None, is_terminal: bool) -> str:
