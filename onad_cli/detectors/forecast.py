@@ -40,7 +40,8 @@ ByRow = TypeVar("ByRow", Rows, Timing, Verdict)
 
 
 def _within(arrays: ByRow, rows: slice) -> ByRow:
-    return arrays._make([each[rows] if isinstance(each, np.ndarray) else each for each in arrays])
+    parts: list[Any] = [each[rows] if isinstance(each, np.ndarray) else each for each in arrays]
+    return type(arrays)(*parts)
 
 
 class Forecast(Detector):
