@@ -237,6 +237,16 @@ def test_columns():
     assert read("1.5 2 3\n") == [{"1": 1.5, "2": 2, "3": 3}]
 
 
+def test_columns_of_other_programs():
+    disks = "Filesystem  Used Available Use% Mounted on\n/dev/sda1   40 60  40% /\n"
+    assert read(disks) == [
+        {"Filesystem": "/dev/sda1", "Used": 40, "Available": 60, "Use%": "40%", "Mounted on": "/"}
+    ]
+    assert read("0.75 1.5 1.25 3/137\n") == [{"1": 0.75, "2": 1.5, "3": 1.25, "4": "3/137"}]
+    unmatched = " r  free mem  cache\n" + " 3  4731   5118\n" * 40
+    assert "no line fits the format columns" in onad("run", input=unmatched, status=2).err
+
+
 def test_a_pattern_names_fields_and_cannot_blow_up():
     text, pattern = "a 200 (x)\nb 404 y\nother\n", r"(?<who>\w) (\d)(?P<code>\d+) [(]?"
     assert read(text, pattern=pattern) == [

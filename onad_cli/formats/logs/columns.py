@@ -131,10 +131,12 @@ def _layouts(
 
 
 def _names_for(header: tuple[str, ...], count: int) -> list[str]:
-    """iostat's `avg-cpu:` stands over no column."""
+    """iostat's `avg-cpu:` stands over no column, and df's `Mounted on` over one."""
     if not header:
         return [str(number) for number in range(1, count + 1)]
     if len(header) == count + 1 and header[0].endswith((":", "#")):
         return list(header[1:])
+    if len(header) == count + 1 and header[-2].istitle() and header[-1].islower():
+        return [*header[:-2], " ".join(header[-2:])]
     names = [name.removesuffix(":") for name in header]
     return names if len(header) == count else []

@@ -17,6 +17,8 @@ _ISO = rb"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:?\d\d)"
 _YEARLESS = rb"[A-Z][a-z]{2} [ \d]?\d \d\d:\d\d:\d\d(\.\d+)?"
 _PAIR = rb'[^\s=",;]++=("(\\.|[^"\\])*+("|$)|[^\s",;]\S*+|)'
 _NUMBER = re.compile(rb"-?\d[\d.,]*[A-Za-z%]?")
+_LAST_OF_TWO_WORDS = re.compile(rb" [A-Z][a-z]+ [a-z]+\s*$")
+_RATIO = re.compile(rb"\d+/\d+")
 _TIME_WORD = re.compile(rb"(\d{1,4}[-/]\d\d[-/]\d{1,4}[ T])?\d\d:\d\d:\d\d\S*( [AP]M)?")
 
 
@@ -102,12 +104,17 @@ class ColumnsSniffer(_LogSniffer):
             return bool(words)
         numbers, above = sum(bool(_NUMBER.fullmatch(word)) for word in words), self._names
         is_plain = not re.search(rb'[\t;|"]|\D,|,\D|,\S*,', line)
-        self._names = (len(words) - words[0].endswith(b":")) * (is_plain and not numbers)
+        names = len(words) - words[0].endswith(b":") - bool(_LAST_OF_TWO_WORDS.search(line))
+        self._names = names * (is_plain and not numbers)
         # `1 234` may be one number.
         is_row = is_plain and (len(words) > 2 or b"  " in line.strip() or b"." in line)
         if above is None:
             is_date = re.fullmatch(rb"\d{4} \d\d \d\d", line.strip())
-            return is_row and not is_date and 1 < numbers >= len(words) - words.count(b"time")
+            others = words.count(b"time") + sum(bool(_RATIO.fullmatch(word)) for word in words)
+            return is_row and not is_date and 1 < numbers >= len(words) - others
+        if is_row and 1 < numbers == len(words) < above and b"  " in line.strip():
+            # Its names do not match its cells, which the parser will say.
+            return True
         return is_row and 2 * numbers > len(words) > 1 and above in (len(words), len(words) - 1)
 
 
