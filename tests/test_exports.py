@@ -59,6 +59,11 @@ TABLES = {
     "late multiple": "ts,v\n" + rows("%FT%TZ", lambda v: v if v < 1000 else f"{v / 1000} K"),
     "multiples": "ts,v\n" + rows("%FT%TZ", lambda v: v if v < 750 else f"{v / 1000} K"),
     "title": "Weekly figures\n\nts,v\n" + BODY,
+    "settings": "Device,Logger 12\nSerial,4471\nStarted,2026-03-17\n\nts,v\n" + BODY,
+    "settings above a wider table": "Interval;60\nSite;Lab\nts;v;site\n"
+    + rows("%FT%TZ", "{};lab".format, ";"),
+    "settings and units": "Model,X1\nUnit,C\nSerial,12\nts,v,w\nUTC,ms,s\n" + rows("%FT%TZ", "{},1".format),
+    "padded settings": "Device,Logger,\nSerial,4471,\n,,\nsite,ts,v\n" + rows("lab,%FT%TZ"),
     "units": "ts,v\nUTC,ms\n" + BODY,
     "total": "ts,v\n" + BODY + f"Total,{sum(VALUES)}\n",
     "two columns": "date,time,v\n" + rows("%F,%T"),
@@ -94,6 +99,12 @@ def test_each_gives_the_result_of_the_clean_file(name, clean):
 def test_a_row_that_is_skipped_on_a_guess_is_named_once(name):
     records, said = run(TABLES[name])
     assert len(records) == 120 and said.count("skipped") == 1
+
+
+@pytest.mark.parametrize("names", ["ab", "abab", [f"host{at}" for at in range(40)]])
+def test_a_table_of_names_and_values_is_not_taken_for_settings(names):
+    records, _ = run("name,v\n" + "".join(map("{},{}\n".format, names, VALUES)))
+    assert [record["name"] for record in records] == list(names)
 
 
 def test_a_value_that_is_truly_ambiguous_never_passes_with_status_0():

@@ -21,6 +21,8 @@ _MOST_TITLE_LINES = 64
 _MOST_TITLES_OF_TEXT = 3
 """Under more than these, a table must have several columns, and numbers."""
 _MOST_LINES_IN_HEADER, _MOST_DESCRIBING_ROWS = 8, 4
+# Fewer than make a log of prose, and than a warm-up, so that no alert waits for them.
+_MOST_SETTINGS = 24
 _TIME_START = re.compile(r"\[?\d{1,4}[-/.:]\w{1,3}[-/.:]\d")
 
 
@@ -61,6 +63,12 @@ class _Line:
     @property
     def is_comment(self) -> bool:
         return bool(re.match(rb'"?#[ #]|#[A-Za-z]', self.text))
+
+    @property
+    def setting(self) -> str | None:
+        """Its key, if it is `key,value`, perhaps padded to a table's width."""
+        key, *others = self.cells(self.separator)
+        return key if others and not any(others[1:]) and not _values([key])[0] else None
 
     @property
     def is_title(self) -> bool:
@@ -176,6 +184,8 @@ class CsvSniffer(Sniffer):
         """Those below the header that seem to describe its columns."""
         self._open: _Line | None = None
         """The first line so far, while it ends inside a quoted cell."""
+        self._of_settings: CsvDialect | None = None
+        """The table so far, while its lines may be settings above the real one."""
 
     def offer(self, line: Line) -> CsvDialect | None:
         before, self._open = self._open, None
@@ -197,8 +207,15 @@ class CsvSniffer(Sniffer):
             len(cells) > COLUMNS for cells in line.splits.values()
         ):
             raise OnadError(f"{self.source} has more columns than the limit of {COLUMNS:,}")
-        if self._header:
-            return self._below_header(line)
+        if self._of_settings:
+            return self._below_settings(line)
+        dialect = self._below_header(line) if self._header else self._below_titles(line)
+        if dialect and line.setting and self._above and self._above[-1].setting:
+            self._of_settings, self._header, self._described = dialect, None, []
+            return self._below_settings(line)
+        return dialect
+
+    def _below_titles(self, line: _Line) -> CsvDialect | None:
         found = self._find(line)
         if found and found[1] and _may_describe(line, found[2]):
             self._header = found
@@ -231,9 +248,24 @@ class CsvSniffer(Sniffer):
             self._described = []
         return self._dialect(*self._header, row=line)
 
+    def _below_settings(self, line: _Line) -> CsvDialect | None:
+        """They are the table after all, unless a header and a row of another kind follow them."""
+        last, is_table = self._above[-1], self.options.header is False
+        names, cells = (each.cells(last.separator) for each in (last, line))
+        if len(cells) == len(names) and not (is_table or line.setting or any(_values(names))):
+            are_values = _values(cells, False)
+            is_row = any(are_values) or _may_describe(line, last.separator)
+            if all(are_values) if len(cells) == 2 else is_row:
+                self._of_settings, self._header = None, (last, True, last.separator)
+                return self._below_header(line)
+        is_table |= bool(line.setting) and line.setting in (each.setting for each in self._above)
+        is_table |= bool(last.splits) and not (last.setting or last.is_title)
+        self._above.append(line)
+        return self._of_settings if is_table or len(self._above) >= _MOST_SETTINGS else None
+
     def guess(self) -> CsvDialect | None:
         self._described = []
-        return self._dialect(*self._header) if self._header else None
+        return self._dialect(*self._header) if self._header else self._of_settings
 
     def _is_table(self, first: _Line, is_header: bool, separator: int, row: _Line) -> bool:
         """Two lines of prose may happen to have as many commas."""
