@@ -62,7 +62,8 @@ TABLES = {
     "settings": "Device,Logger 12\nSerial,4471\nStarted,2026-03-17\n\nts,v\n" + BODY,
     "settings above a wider table": "Interval;60\nSite;Lab\nts;v;site\n"
     + rows("%FT%TZ", "{};lab".format, ";"),
-    "settings and units": "Model,X1\nUnit,C\nSerial,12\nts,v,w\nUTC,ms,s\n" + rows("%FT%TZ", "{},1".format),
+    "settings and units": "Model,X1\nUnit,C\nSerial,12\nts,v,w\nUTC,ms,s\n"
+    + rows("%FT%TZ", "{},1".format),
     "padded settings": "Device,Logger,\nSerial,4471,\n,,\nsite,ts,v\n" + rows("lab,%FT%TZ"),
     "units": "ts,v\nUTC,ms\n" + BODY,
     "total": "ts,v\n" + BODY + f"Total,{sum(VALUES)}\n",

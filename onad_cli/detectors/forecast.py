@@ -112,7 +112,9 @@ class Forecast(Detector):
             examine = partial(examine_columns, series, own, _within(timing, stretch))
             count = min(_JOBS_A_THREAD * lanes.COUNT, self.width, 1 + findings.size // _CELLS_A_JOB)
             edges = pairwise(self.width * job // count for job in range(count + 1))
-            lanes.run(behind + [partial(examine, *edge, np.empty(CELLS), findings) for edge in edges])
+            lanes.run(
+                behind + [partial(examine, *edge, np.empty(CELLS), findings) for edge in edges]
+            )
             behind = [partial(weigh, stretch, own, findings)]
         lanes.run(behind)
         return band
