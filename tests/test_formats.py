@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import re
 import resource
 import subprocess
 
@@ -343,3 +344,10 @@ def test_every_command_reads_alike(tmp_path, command):
     done = onad(command, "--label", "y", *more, input=data, status=65)
     assert done.err.count("\n") == 1
     assert "line 3: 4 cells" in done.err
+
+
+def test_an_odd_line_of_json_leaves_the_bytes_of_the_others_alone():
+    lines = onad("run", input=b'{"v":1} \r\n\xef\xbb\xbf{"v":2}\r\n[3]\n{"v":4}\r\n').stdout
+    assert re.sub(rb',"onad_score[^}]*', b"", lines) == (
+        b'{"v":1} \r\n{"v":2}\r\n{"values":[3]}\n{"v":4}\r\n'
+    )

@@ -1,6 +1,8 @@
+import errno
 import os
 import subprocess
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +15,7 @@ from onad_cli.commands.app import exit_status
 from onad_cli.config.load import parse_config
 from onad_cli.config.settings import Config
 from onad_cli.numerics.jit import Kernel, kernel
-from onad_cli.numerics.native import loader
+from onad_cli.numerics.native import cache, loader
 from onad_cli.run.rehearsal import rehearsals
 
 CALLER = """
@@ -98,6 +100,47 @@ def test_the_spare_folder_is_private(run, tmp_path):
         spare.chmod(0o755)
 
 
+def test_a_kernel_moves_from_the_spare_folder_once_the_first_can_take_it(run, tmp_path):
+    run(ONAD_CACHE_DIR=str(tmp_path / "caller.py" / "cache"))
+    assert run() == ["21"]
+    assert run(TMPDIR=str(tmp_path / "other")) == ["21"]
+
+
+def test_compile_fails_on_a_full_disk_and_leaves_no_litter(tmp_path, monkeypatch, capfd):
+    def fail(*given):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    warm = cache.writable_folder()
+    monkeypatch.setattr(cache, "cache_folders", lambda: (cache.Folder(tmp_path, 0o700), warm))
+    monkeypatch.setattr(Path, "write_bytes", fail)
+    monkeypatch.setattr(Kernel, "loaded", set())
+    for each in Kernel.named.values():
+        monkeypatch.setattr(each, "_entries", [])
+    assert exit_status(["compile"]) == 1
+    assert "is its disk full" in capfd.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_fork_waits_for_another_thread_that_compiles(run, tmp_path):
+    run()
+    script = """
+import os, signal, threading, time
+from callee import step
+from onad_cli.numerics import jit
+
+total = jit.kernel(lambda n: step(n))
+threading.Thread(target=total, args=(1.5,)).start()
+while not jit._compiling_lock.locked():
+    time.sleep(0.001)
+if not os.fork():
+    signal.alarm(100)
+    os._exit(total(2))
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    env = environment(ONAD_CACHE_DIR=str(tmp_path / "cache"))
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=env) == b"3\n"
+
+
 def test_a_cached_kernel_runs_without_numba(run, tmp_path):
     run()
     command = [sys.executable, "-X", "importtime", "caller.py"]
@@ -161,6 +204,9 @@ def test_compile_leaves_nothing_to_compile_for_the_samples(monkeypatch, tmp_path
         [SAMPLES / name] for name in (*SHIPPED.values(), "access.log", "auth.log", "scrapes.prom")
     ]
     runs += [[SAMPLES / name, "--every", "1m"] for name in ("access.log", "auth.log")]
+    named = (SAMPLES / "servers.jsonl").read_text().replace("web", "東京")
+    (tmp_path / "named.jsonl").write_text(named)
+    runs += [[tmp_path / "named.jsonl", "--group-by", "host"]]
     runs += [[SAMPLES / "fleet.jsonl", "--every", "5m", "--group-by", "host", "--peers"]]
     runs += [[SAMPLES / "servers.jsonl", "--group-by", "host", "--report", tmp_path / "page.html"]]
     commands = (["run", *words, "--only", "incidents"] for words in runs)

@@ -5,6 +5,7 @@ from onad_cli.commands.terminal import Terminal
 from onad_cli.config.load import Request
 from onad_cli.core.errors import OnadError, UsageError, listing
 from onad_cli.numerics import lanes
+from onad_cli.numerics.jit import Kernel
 from onad_cli.numerics.native import cache
 from onad_cli.run.rehearsal import rehearsals
 
@@ -25,6 +26,8 @@ def compile(config: options.ConfigName = None, quiet: options.Quiet = False) -> 
                 future.result()
             except UsageError:
                 left_out.append(job.name)
+        if not all((wanted.path / name).exists() for name in Kernel.loaded):
+            raise OnadError(f"cannot keep kernels in {wanted.path}: is its disk full?")
         if left_out:
             terminal.say(f"compiled at their first use, since they need data: {listing(left_out)}")
         if terminal.is_watched:

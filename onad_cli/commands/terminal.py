@@ -22,8 +22,7 @@ class Terminal:
         self._activity: tuple[str, int | None] = ("", None)
         self._records = 0
         self._compiling = threading.Lock()
-        if self.is_watched:
-            compiling.listeners.append(self._say_compiling)
+        compiling.listeners.append(self._say_compiling)
 
     def __enter__(self) -> Self:
         return self
@@ -36,7 +35,13 @@ class Terminal:
         sys.stderr.flush()
 
     def _say_compiling(self) -> None:
-        if self._compiling.acquire(blocking=False):
+        from onad_cli.numerics.native import cache
+
+        if not self._compiling.acquire(blocking=False):
+            return
+        if folder := cache.refused_folder():
+            self.say(f"{folder} is not used for kernels, since another user can write to it")
+        if self.is_watched:
             self.say("compiling for this machine; later runs start at once")
 
     def begin(self, activity: str, total: int | None) -> None:

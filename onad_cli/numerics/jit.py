@@ -6,6 +6,7 @@ and in return their array views cost no reference counting.
 
 import functools
 import hashlib
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -23,7 +24,12 @@ if TYPE_CHECKING:
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_loading_lock = threading.Lock()
+_loading_lock, _compiling_lock = threading.Lock(), threading.Lock()
+# A forked child would wait for ever for numba's and LLVM's locks, if another thread held them.
+for _lock in (_loading_lock, _compiling_lock):
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 
 
 class _Compiled:
@@ -65,6 +71,8 @@ class _Compiled:
 
 class Kernel(_Compiled):
     named: ClassVar[dict[str, "Kernel"]] = {}
+    loaded: ClassVar[set[str]] = set()
+    """The names of the cache's files that this process has needed."""
     first_call_seconds = 0.0
     """Spent on loading and compiling, which a measure of speed leaves out."""
 
@@ -96,6 +104,7 @@ class Kernel(_Compiled):
                 ordered = self.order(signature)
                 code = (ordered and ordered.result()) or self.compile(signature, name)
         with _loading_lock:
+            Kernel.loaded.add(name)
             return loader.load(code)
 
     def order(self, signature: TupleType) -> "Future[Code | None] | None":
@@ -108,11 +117,15 @@ class Kernel(_Compiled):
         return workers.order(self.function.__module__, self._name, signature, name)
 
     def compile(self, signature: TupleType, name: str) -> "Code":
-        from onad_cli.numerics.native import cache, compiler
+        from onad_cli.numerics.native import cache
 
         # A worker may find another version of the source than the run that asks did.
         assert name == cache.file_name(self._name, self.fingerprint, signature)
-        cache.keep(code := compiler.compile_kernel(self._dispatcher, signature, name))
+        with _compiling_lock:
+            from onad_cli.numerics.native.compiler import compile_kernel
+
+            code = compile_kernel(self._dispatcher, signature, name)
+        cache.keep(code)
         return code
 
 

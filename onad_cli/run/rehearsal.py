@@ -37,8 +37,8 @@ _RECORDS, _KEYS, _STEP_SECONDS = 400, 5, 6
 # An option that counts components or neighbours asks for as many columns.
 _MORE_NUMBERS = 64
 _JSON = (
-    '{{"time":"{iso}","host":"h{key}","x":{x},"y":"{x} ms","z":{n}e0,"label":{label},'
-    '"kind":"\\u0301{key}","message":"a job of {n} is done"{more}}}'
+    '{{"time":"{iso}","host":"\\u0301{key}","x":{x},"y":"{x} ms","z":{n}e0,"label":{label},'
+    '"kind":"k{key}","message":"a job of {n} is done"{more}}}'
 )
 _LINES = {
     "table": '{{"x":{x},"y":{n}}}',
@@ -64,13 +64,14 @@ class Rehearsal(NamedTuple):
 
     def run(self) -> None:
         model, options = Model.new(self.request), OutputOptions(self.output, wanted=self.wanted)
-        with tempfile.NamedTemporaryFile("w") as given, open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+        with tempfile.TemporaryFile("w+") as given, open(os.devnull, "wb") as nowhere:  # noqa: PTH123
             given.writelines(map(self._line, range(_RECORDS)))
-            given.flush()
+            given.seek(0)
+            source = Source(f"/dev/fd/{given.fileno()}")
             with Output(Sink(nowhere.fileno(), os.devnull), model, options, _ignore) as output:
                 consumers = [] if self.wanted.features else [output]
                 loop = Loop(model, _ignore, consumers, wanted=self.wanted)
-                loop.run([*Reader([Opened(Source(given.name))], model.config.input), End()])
+                loop.run([*Reader([Opened(source)], model.config.input), End()])
 
     def _line(self, at: int) -> str:
         """The last has a spike, so that there is an anomaly to explain."""

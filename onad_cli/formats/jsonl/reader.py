@@ -45,6 +45,11 @@ def _exact(line: bytes) -> Any:
     return json.loads(line.decode(), parse_int=lambda text: int(text) if len(text) < 19 else text)
 
 
+def _as_object(line: bytes) -> bytes:
+    line = line.removeprefix(BOM)
+    return line if line[-1] == _CLOSE else b'{"values":%b}' % line
+
+
 def parse_line(line: bytes) -> Any:
     """An object or an array; None for a blank line; or why the line is no record."""
     line = line.removeprefix(BOM)
@@ -77,11 +82,19 @@ class JsonRecords(ObjectRecords):
         spans = zip(self.spans.start.tolist(), self.spans.end.tolist(), strict=True)
         return [self.spans.data[start : end + 1].removeprefix(BOM) for start, end in spans]
 
-    def as_json(self) -> Text:
-        lines = self.lines_of_json()
-        return Text.of_bytes(
-            [line if line[-1] == _CLOSE else b'{"values":%b}' % line for line in lines]
+    def with_objects(self, rows: Ints) -> Text:
+        """Those rows' whole lines, each with an object: with no BOM, and a bare array wrapped."""
+        data, start, end, stop = self.spans.data, self.spans.start, self.spans.end, self.spans.stop
+        view = as_bytes(data)
+        odd = np.flatnonzero((view[start[rows]] == BOM[0]) | (view[end[rows]] != _CLOSE))
+        lines = (
+            _as_object(data[start[row] : end[row] + 1]) + data[end[row] + 1 : stop[row]]
+            for row in rows[odd].tolist()
         )
+        return self.spans.whole().take(rows).replaced(odd, Text.of_bytes(list(lines))).packed()
+
+    def as_json(self) -> Text:
+        return Text.of_bytes(list(map(_as_object, self.lines_of_json())))
 
 
 class JsonParser(Parser):

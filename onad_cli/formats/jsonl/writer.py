@@ -87,6 +87,9 @@ class JsonWriter(LineWriter):
             return []
         if isinstance(records, JsonRecords) and records.is_plain:
             cuts = Cuts.own(records.spans, rows)
+        elif isinstance(records, JsonRecords):
+            lines, closing = records.with_objects(rows), records.spans.stop - records.spans.end
+            cuts = Cuts(lines.data, lines.start, lines.end - closing[rows], lines.end)
         else:
             cuts = Cuts.of(records.as_json().take(rows), closing=1)
         return [self.appended(cuts, records, results, rows)]

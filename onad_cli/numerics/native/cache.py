@@ -99,25 +99,43 @@ def find(name: str) -> Code | None:
             content = _read(folder, name)
             checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
             if hashlib.sha256(payload).digest() == checksum:
-                return Code(*pickle.loads(payload))
+                code = Code(*pickle.loads(payload))
+                if folder != cache_folders()[0] == writable_folder():
+                    _write(cache_folders()[0], code)
+                return code
     return None
+
+
+def _is_writable(folder: Folder) -> bool:
+    with contextlib.suppress(OSError):
+        folder.path.mkdir(mode=folder.mode, parents=True, exist_ok=True)
+        return _is_trusted(folder) and os.access(folder.path, os.W_OK)
+    return False
 
 
 def writable_folder() -> Folder | None:
-    for folder in cache_folders():
-        with contextlib.suppress(OSError):
-            folder.path.mkdir(mode=folder.mode, parents=True, exist_ok=True)
-            if _is_trusted(folder) and os.access(folder.path, os.W_OK):
-                return folder
+    return next(filter(_is_writable, cache_folders()), None)
+
+
+def refused_folder() -> Path | None:
+    """The first, if it is there but is not trusted."""
+    with contextlib.suppress(OSError):
+        return None if _is_trusted(first := cache_folders()[0]) else first.path
     return None
+
+
+def _write(folder: Folder, code: Code) -> bool:
+    payload = pickle.dumps(tuple(code))
+    with contextlib.suppress(OSError), tempfile.TemporaryDirectory(dir=folder.path) as scratch:
+        (file := Path(scratch, code.name)).write_bytes(hashlib.sha256(payload).digest() + payload)
+        file.chmod(folder.mode & 0o644)
+        file.replace(folder.path / code.name)
+        return True
+    return False
 
 
 def keep(code: Code) -> None:
     """If that fails, a later run compiles it again."""
-    payload = pickle.dumps(tuple(code))
-    with contextlib.suppress(OSError):
-        if folder := writable_folder():
-            with tempfile.NamedTemporaryFile(dir=folder.path, delete=False) as file:
-                file.write(hashlib.sha256(payload).digest() + payload)
-            Path(file.name).chmod(folder.mode & 0o644)
-            Path(file.name).replace(folder.path / code.name)
+    for folder in filter(_is_writable, cache_folders()):
+        if _write(folder, code):
+            return

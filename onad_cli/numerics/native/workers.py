@@ -40,7 +40,8 @@ class _Pool:
 
 
 def _start_worker() -> subprocess.Popen[bytes]:
-    """It ends when its input does, and leaves a Ctrl-C to the run."""
+    """It ends when its input does. It finishes the kernel in hand, whatever becomes of the run, so
+    that runs which are always cut short still fill the cache."""
     return subprocess.Popen(
         [sys.executable, "-P", "-m", "onad_cli.numerics.compile_worker"],
         stdin=subprocess.PIPE,
