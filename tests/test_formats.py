@@ -351,3 +351,9 @@ def test_an_odd_line_of_json_leaves_the_bytes_of_the_others_alone():
     assert re.sub(rb',"onad_score[^}]*', b"", lines) == (
         b'{"v":1} \r\n{"v":2}\r\n{"values":[3]}\n{"v":4}\r\n'
     )
+
+
+def test_a_long_value_is_rounded_only_in_a_table():
+    data = "v\n" + "1\n2\n3\n" * 40 + f"{4000 / 7}\n"
+    assert f"v={4000 / 7} (" in onad("run", "--only", "alerts", input=data).out
+    assert "v=571.429 (" in onad("run", "--output-format", "table", input=data).out

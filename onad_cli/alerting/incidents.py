@@ -192,9 +192,12 @@ class _Reason(msgspec.Struct):
     detail: str | msgspec.UnsetType = msgspec.UNSET
 
 
+_REASONS = msgspec.json.Decoder(list[_Reason])
+
+
 def _reasons(text: str) -> list[Reason]:
     """A state may have been edited."""
     try:
-        return list(msgspec.to_builtins(msgspec.json.decode(text, type=list[_Reason])))
+        return list(msgspec.to_builtins(_REASONS.decode(text)))
     except msgspec.DecodeError:
         return []

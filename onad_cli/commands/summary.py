@@ -11,7 +11,7 @@ from onad_cli.core.keys import key_fields
 from onad_cli.core.names import matching
 from onad_cli.fields.roles import key_parts
 from onad_cli.fields.values import JOINER
-from onad_cli.formats.writer import why_text
+from onad_cli.formats.writer import why_shown
 from onad_cli.report.tables import console, table
 from onad_cli.run.events import Consumer, Scored
 from onad_cli.state.counters import Counters
@@ -62,7 +62,7 @@ class Summary(Consumer):
             place = " ".join(key_fields(names, parts).values()).strip()
             rank = -float(np.nan_to_num(results.p[row])), float(results.score[row])
             where = place or f"line {records.lines[row]}"
-            self._incidents.append((*rank, where, why_text(results.why[row])))
+            self._incidents.append((*rank, where, why_shown(results.why[row])))
         self._incidents = heapq.nlargest(_MOST_INCIDENTS, self._incidents)
 
     def print(self, seconds: float) -> None:

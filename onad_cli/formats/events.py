@@ -10,7 +10,7 @@ from onad_cli.core.errors import printable
 from onad_cli.core.incident import Event, RowEvent
 from onad_cli.core.wording import duration
 from onad_cli.formats.records import Records
-from onad_cli.formats.writer import Chunk, coloured, why_text
+from onad_cli.formats.writer import Chunk, coloured, why_shown
 
 # With fewer, it is quicker to write the whole block as JSON than its rows one by one.
 _ROWS_AN_EVENT = 200
@@ -41,7 +41,7 @@ def tally_text(anomalies: int) -> str:
 
 def _what(event: Event) -> str:
     if event.event != "end":
-        return why_text(event.why)
+        return why_shown(event.why)
     try:
         span = datetime.fromisoformat(event.time or "") - datetime.fromisoformat(event.start or "")
     except (TypeError, ValueError):

@@ -7,7 +7,7 @@ from rich.cells import cell_len, set_cell_size
 from onad_cli.core.errors import printable
 from onad_cli.core.results import Results
 from onad_cli.formats.records import Records
-from onad_cli.formats.writer import Chunk, Style, Writer, coloured, why_text
+from onad_cli.formats.writer import Chunk, Style, Writer, coloured, why_shown
 from onad_cli.numerics.arrays import Ints
 
 _WIDEST_CELL = 40
@@ -92,7 +92,7 @@ class TableWriter(Writer):
             whose = f"[{incident.severity} incident {incident.incident}]" if incident else ""
             template = printable(" ".join(text[place] for text in templates)).strip()
             notes = (
-                why_text(reasons or []),
+                why_shown(reasons or []),
                 whose,
                 _band_text(results, row, self.style),
                 template and f"[{template}]",

@@ -73,8 +73,13 @@ def why_words(reasons: list[Reason]) -> str:
 
 
 def why_text(reasons: list[Reason]) -> str:
-    """Safe on a terminal, where a computed value such as 4/7 is rounded."""
-    return printable(why_words([each | {"value": _rounded(each["value"])} for each in reasons]))
+    """Safe on a terminal."""
+    return printable(why_words(reasons))
+
+
+def why_shown(reasons: list[Reason]) -> str:
+    """For people alone, so a computed value such as 4/7 is rounded."""
+    return why_text([each | {"value": _rounded(each["value"])} for each in reasons])
 
 
 def _rounded(value: object) -> object:

@@ -4,7 +4,7 @@ from typing import Any
 
 from onad_cli.core.errors import listing, printable
 from onad_cli.formats.events import key_text, tally_text
-from onad_cli.formats.writer import why_text
+from onad_cli.formats.writer import why_shown
 from onad_cli.report.tables import console, figure, table
 
 _MOST_LISTED, _MOST_TEMPLATES = 30, 100
@@ -13,7 +13,7 @@ _MOST_LISTED, _MOST_TEMPLATES = 30, 100
 def _incident_text(incident: dict[str, Any]) -> str:
     since = f" since {incident['start']}" if incident["start"] else ""
     figures = f"{incident['severity']}{since}, with {tally_text(incident['anomalies'])}"
-    return f"{incident['incident']}, {figures}: {why_text(incident['why'])}"
+    return f"{incident['incident']}, {figures}: {why_shown(incident['why'])}"
 
 
 def _print_list(screen: Any, title: str, rows: list[tuple[dict[str, str], str]]) -> None:
