@@ -107,6 +107,19 @@ def test_old_rotations_are_left_alone_but_an_empty_log_loses_nothing(tmp_path):
     assert log.run() == list(range(5, 10))
 
 
+def test_an_empty_log_that_is_copied_and_then_renamed_keeps_its_order(tmp_path):
+    log = Log(tmp_path)
+    assert log.run() == []
+    log.add(3)
+    shutil.copy(log.path, copy := tmp_path / "app.log.2")
+    os.truncate(log.path, 0)
+    log.add(3)
+    later = copy.stat().st_mtime + 1
+    os.utime(log.rotate(".1"), (later, later))
+    log.add(3)
+    assert log.run() == list(range(9))
+
+
 def test_a_glob_that_gains_and_renames_files(log):
     other = log.path.with_name("other.log")
     log.add(3, other)

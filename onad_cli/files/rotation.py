@@ -259,6 +259,8 @@ class Survey:
         known = [file for file in rotated if file.cursor and not file.skipped]
         known.sort(key=lambda file: rank[file.cursor.path if file.cursor else ""])
         new = [file for file in rotated if not (file.cursor or file.skipped)]
+        if known and any(_was_copied_from(known[-1], file) for file in new):
+            new.append(known.pop())
         new = new and oldest_first(new, family.log.path, known[-1] if known else None)
         skipped = [file for file in rotated if file.skipped]
         family.files = [*skipped, *known, *new, *filter(None, [family.live])]
@@ -292,6 +294,13 @@ def _fits(cursor: Cursor, file: LogFile) -> bool:
         is_longer = len(file.head) > cursor.head_size and not cursor.is_live
         return not (file.is_live or is_longer) and bool(file.locate(cursor))
     return bool(file.locate(cursor))
+
+
+def _was_copied_from(original: LogFile, file: LogFile) -> bool:
+    """A log that was seen empty may have been filled, copied and truncated before its renaming."""
+    cursor = original.cursor
+    was_empty = bool(cursor and cursor.is_live and not cursor.head_size)
+    return was_empty and file.modified < original.modified
 
 
 def _may_follow_empty(cursor: Cursor, file: LogFile) -> bool:
