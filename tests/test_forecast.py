@@ -179,7 +179,8 @@ def test_a_size_is_a_mean_of_distances_in_root_mean_squares():
     usual = one_record(size.SIZE)
     call(size.begin_size, usual, values[0])
     for age, each in enumerate(zip(values, from_shape, errors, strict=True), 1):
-        call(size.learn_size, usual, size.Deviations(*each[:2], False, each[2], 1e-9), float(age))
+        deviations = size.Deviations(*each[:2], False, each[2], 1e-9)
+        call(size.learn_size, usual, deviations, float(age), True)
     assert 2.9 < usual["high"] < 3
     spreads = values.std(), *np.sqrt(np.mean([from_shape**2, errors**2, errors**2], axis=1))
     distances = np.array([9 - values.mean(), 5, 4, 9 - usual["high"]]) / spreads
@@ -297,6 +298,32 @@ def test_a_surprise_is_scheduled_from_its_fifth_day():
             )
         call(schedule.learn_surprise, s, float(time), 9.0 * is_job)
     assert excused == [[False] * 3] * 4 + [[True, False, False]] * 2
+
+
+@pytest.mark.parametrize(("late", "is_excused"), [(0, True), (900, True), (HOUR, False)])
+def test_a_weekly_surprise_excuses_only_its_own_time(late, is_excused):
+    s = one_record(schedule.SCHEDULE)
+    for time in range(20 * WEEK, 22 * WEEK + 3 * HOUR, 600):
+        call(schedule.learn_surprise, s, float(time), 9.0 * (time % WEEK == 3 * HOUR))
+    assert call(schedule.is_scheduled, s, 22.0 * WEEK + 3 * HOUR + late, 9.0) == is_excused
+
+
+def test_a_gap_leaves_no_old_surprise_in_the_schedule():
+    s = one_record(schedule.SCHEDULE)
+    for day in (*range(100, 107), 129):
+        call(schedule.learn_surprise, s, float(day * DAY), 9.0 * (day < 107))
+    assert not call(schedule.is_scheduled, s, 129.0 * DAY, 9.0)
+
+
+def test_the_spread_of_a_column_that_seldom_moves_is_its_true_one():
+    rng = np.random.default_rng(0)
+    values = (rng.random(90_000) < 0.002) * rng.uniform(1, 2, 90_000)
+    values[0] = 0.001
+    usual, has_moved = one_record(size.SIZE), np.diff(values, prepend=0) != 0
+    for age, value in enumerate(values, 1):
+        deviations = size.Deviations(value, value, False, value, 1e-9)
+        call(size.learn_size, usual, deviations, float(age), bool(has_moved[age - 1]))
+    assert usual["error"] == pytest.approx(np.mean(values**2), rel=0.3)
 
 
 def test_a_series_takes_at_most_32_kb():

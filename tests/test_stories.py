@@ -35,6 +35,7 @@ STEADY = NOISES | {
     "walk": lambda rng, shape: rng.normal(size=shape).cumsum(axis=0),
     "sparse": lambda rng, shape: rng.poisson(0.02, shape),
     "rare": lambda rng, shape: rng.random(shape) < 0.001,
+    "blips": lambda rng, shape: (rng.random(shape) < 0.003) * rng.lognormal(size=shape),
 }
 
 
@@ -54,6 +55,24 @@ def test_so_do_keys_a_hundred_records_old(detector, kind):
     out = scored(config, timed(table(values, key=[f"k{at}" for at in range(600)] * 130)))
     field = "onad_alert" if kind == "autocorrelated" else "onad_anomaly"  # an excursion lasts
     assert column(out, field)[600 * 80 :].mean() <= 2e-4
+
+
+def test_a_count_that_is_back_at_zero_is_no_anomaly():
+    values = np.random.default_rng(3).poisson(0.02, 100 * 600)
+    out = scored(
+        {"input": {"group_by": ["key"]}},
+        timed(table(values, key=[f"k{at}" for at in range(100)] * 600)),
+    )
+    assert values[column(out, "onad_anomaly") > 0].all()
+
+
+def test_one_that_seldom_moves_alerts_for_a_move_beyond_its_others_and_for_one_that_lasts():
+    values = STEADY["blips"](np.random.default_rng(4), 40_000)
+    values[30_000], values[35_000:35_020] = 300, 5
+    results = run_array({}, values)
+    assert results.alert[30_000]
+    assert results.alert[35_000:35_020].any()
+    assert results.alert[10_000:].sum() <= 8
 
 
 @pytest.mark.parametrize("detector", ["auto", "gaussian", "mahalanobis"])

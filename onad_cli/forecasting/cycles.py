@@ -27,8 +27,8 @@ _STARTS = (0, 366 * _VISITS, 366 * _VISITS + 336 * 3, 366 * _VISITS + 336 * 3 + 
 # On skewed values the medians would sink for ever, and the level rise to make up for it. So each
 # new visit is moved back by this share of the way that the shape has gone.
 _PULL_BACK = 0.5
-# A scheduled job may be this early or late.
-_LEEWAY_SECONDS = 900.0
+# A job may be a quarter of an hour early or late, from a median that is itself a little off.
+_LEEWAY_SECONDS = 1200.0
 # A step of the shape explains an error if it is this much of it.
 _SHARE_EXPLAINED = 0.7
 

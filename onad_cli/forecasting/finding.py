@@ -7,7 +7,7 @@ import numpy as np
 
 from onad_cli.numerics.jit import helper
 
-_MEASURES = ("score", "oddness", "sudden", "lasting", "caution")
+_MEASURES = ("score", "oddness", "sudden", "lasting", "caution", "has_moved")
 _BAND = ("expected", "low", "high")
 _FOR_RELATIONS = ("level", "cycle", "changes")
 _UNITS = ("start", "steps", "least", "is_whole")
@@ -18,7 +18,7 @@ is the value less its cycle, is NaN. A counter's forecast is of its gain in each
 
 @helper
 def clear(found: Any) -> None:
-    found.oddness = found.sudden = found.lasting = 0.0
+    found.oddness = found.sudden = found.lasting = found.has_moved = 0.0
     found.score = found.expected = found.low = found.high = found.level = found.changes = math.nan
     found.caution = 1.0
 

@@ -15,7 +15,7 @@ from onad_cli.forecasting.evidence import (
     strongest,
     weigh,
 )
-from onad_cli.forecasting.repertoire import meet
+from onad_cli.forecasting.repertoire import meet, resting_value
 from onad_cli.forecasting.schedule import is_scheduled
 from onad_cli.forecasting.series import Forecast, Judgement, Moment, Series
 from onad_cli.numerics.jit import helper
@@ -24,8 +24,8 @@ from onad_cli.numerics.shares import LEAST_SHARE_REPEATED, LONGEST_BLIP
 
 # At this age, a view must be twice as strong.
 _YOUTH = 20.0
-# A familiar value counts as the smallest step that a column takes. Less than the second is noise.
-_FAMILIAR_NOISES, _ODD_NOISES = 3.0, 2.0
+# An error up to this is noise, and a familiar value counts for no more.
+_FAMILIAR_NOISES = 2.0
 
 
 @helper
@@ -38,7 +38,7 @@ def recognise(s: Series, at: Moment, value: float, f: Forecast) -> tuple[float, 
     last, age = s.last, s.status.age
     is_discrete = s.evidence.usual.repeats > LEAST_SHARE_REPEATED
     is_discrete &= value != r.has_been.mostly
-    if f.is_event or not (is_discrete and abs(e.slow) > _ODD_NOISES * e.noise):
+    if f.is_event or not (is_discrete and abs(e.slow) > _FAMILIAR_NOISES * e.noise):
         return 0.0, 0.0
     is_run, known, lately = value == last.value, r.odd, r.recent
     is_familiar, surge = meet(known, lately, value, last.records, age, is_run, at.learn)
@@ -72,6 +72,9 @@ def judge(s: Series, at: Moment, value: float, f: Forecast, surge: float) -> Jud
     if f.baseline == FOUND and highest > 1 and not is_excused:
         position = position_of(s.cycles.cycle[FOUND], at.time, at.step)
         is_excused = has_come_twice(s.cycles, position, e.slow)
+    if value == resting_value(s.repertoire.has_been) and abs(e.slow) < e.noise and lead != STUCK:
+        # It is back at rest, whatever the values before it did to the sums.
+        highest = 0.0
     trust = age / (age + _YOUTH)
     strength = Strength(lead, highest * trust, lasting * trust, shift * trust)
     return Judgement(strength, error if highest > 1 else e.best, is_back, is_shifted, is_excused)

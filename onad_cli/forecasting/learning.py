@@ -144,7 +144,8 @@ def absorb(s: Series, at: Moment, f: Forecast, j: Judgement) -> None:
         if is_odd and f.baseline in (DAILY, WEEKLY):
             follow_the_clocks(s, at, f.baseline, e.slow)
     shaped = s.levels.baseline[f.shaped_by]
-    shaped.anchor += learn_size(s.size, f.deviations, age) / min(shaped.age, LONG_RUN)
+    from_shape = learn_size(s.size, f.deviations, age, not s.evidence.sums.repeats)
+    shaped.anchor += from_shape / min(shaped.age, LONG_RUN)
     if hold.records <= 1 and not _is_switched_off(s):
         _learn_noise(s, at, f, is_odd, age)
     for view in range(VIEWS * (age > FEWEST_RECORDS and not j.is_excused)):

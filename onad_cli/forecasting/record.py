@@ -9,7 +9,7 @@ from onad_cli.forecasting.column import examine
 from onad_cli.forecasting.counter import changes_kind, signal_of
 from onad_cli.forecasting.finding import clear, expect
 from onad_cli.forecasting.relations import Relations, follow_footing, relate
-from onad_cli.forecasting.repertoire import learn_kind
+from onad_cli.forecasting.repertoire import learn_kind, resting_value
 from onad_cli.forecasting.series import MARGIN, Moment, Series
 from onad_cli.numerics.arrays import Array, Flags, Floats
 from onad_cli.numerics.jit import helper, kernel
@@ -19,8 +19,6 @@ from onad_cli.stages.stage import Rows
 
 # Past this, oddness grows only as its logarithm: a column that never moved must not drown the rest.
 _KNEE = 3.0
-# A lead of this many votes does not come about among values that seldom repeat.
-_SURE_VOTES = 10
 
 
 class Timing(NamedTuple):
@@ -45,10 +43,11 @@ def _examine_value(s: Series, at: Moment, value: float, found: Any) -> None:
         return
     oddness, size, found.caution, is_excused, expected, reach, shape = examine(s, at, signal)
     found.score, found.changes = size.score, status.changes
+    found.has_moved = not s.evidence.sums.repeats
     found.start, found.steps, found.is_whole = last.start, last.steps, not has_been.fractional
     found.least = last.start if moves.is_counter else -math.inf if has_been.negative else 0.0
     expect(found, expected, reach)
-    if has_been.votes > _SURE_VOTES and found.low <= has_been.mostly <= found.high:
+    if found.low <= resting_value(has_been) <= found.high:
         # Among codes, the mean is none of them.
         found.expected = has_been.mostly
     if not is_excused:

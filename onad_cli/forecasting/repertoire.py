@@ -1,5 +1,6 @@
 """The values that a column can take, and how often its odd ones come, if it has only a few."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ from onad_cli.numerics.packed import Fields
 from onad_cli.numerics.shares import accepted, arrive, recent_counts
 
 _KEPT = 8
-_MOST_VOTES = 100.0
+# A lead of the first number of votes does not come about among values that seldom repeat.
+_SURE_VOTES, _MOST_VOTES = 10, 100.0
 # Twice can be one incident and its echo.
 _TIMES_TO_BE_FAMILIAR = 2
 
@@ -37,6 +39,12 @@ def learn_kind(has_been: Any, value: float) -> None:
     # Boyer and Moore's vote.
     has_been.mostly = has_been.mostly if has_been.votes else value
     has_been.votes = min(has_been.votes + (1 if value == has_been.mostly else -1), _MOST_VOTES)
+
+
+@helper
+def resting_value(has_been: Any) -> float:
+    """The value that most records have, or NaN."""
+    return float(has_been.mostly) if has_been.votes > _SURE_VOTES else math.nan
 
 
 @routine

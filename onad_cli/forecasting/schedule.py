@@ -7,14 +7,15 @@ import math
 
 import numpy as np
 
-from onad_cli.numerics.arrays import Array
 from onad_cli.numerics.jit import helper, routine
 from onad_cli.numerics.keyed import PerKey, named
 from onad_cli.numerics.packed import Fields, Record
 from onad_cli.numerics.seasons import bin_of
+from onad_cli.numerics.zones import DAY, WEEK
 
 _HALF_HOUR = 1800.0
 _DAYS, _WEEKS = 7, 3
+_HALF_HOURS = int((_WEEKS * WEEK + DAY) / _HALF_HOUR)
 # Twice can be chance among seven days, where incidents are common; among three weeks it is not.
 _DAYS_NEEDED, _WEEKS_NEEDED = 4, 2
 # "Like it" is at most a little larger, and not far smaller: an old disaster excuses no blip.
@@ -26,9 +27,8 @@ _CODES_AN_OCTAVE, _CODE_OF_ONE = 32, 1 << 15
 Schedule = Record
 SCHEDULE: Fields = {
     "now": named(fields="half_hour"),
-    # The largest surprise upwards and downwards, by half hour, today and on earlier days.
-    "daily": PerKey((2, 48, _DAYS + 1), np.uint16, 0),
-    "weekly": PerKey((2, 168, _WEEKS + 1), np.uint16, 0),
+    # The largest surprise upwards and downwards, in a ring of half hours.
+    "largest": PerKey((2, _HALF_HOURS), np.uint16, 0),
 }
 
 
@@ -38,48 +38,34 @@ def _code(size: float) -> int:
     return int(min(max(code, 0.0), 2 * _CODE_OF_ONE - 1))
 
 
-@helper
-def _cell(table: Array, number: float) -> tuple[int, int]:
-    return bin_of(number, table.shape[1]), bin_of(number / table.shape[1], table.shape[2])
-
-
 @routine
-def _times_seen(table: Array, side: int, number: float, size: float) -> int:
-    count, least, most = 0, _code(size / _LARGER), _code(size * _SMALLER)
-    for turns in range(1, table.shape[2]):
-        largest = 0
-        for shift in range(-1, 2):
-            place, turn = _cell(table, number + shift - turns * table.shape[1])
-            largest = max(largest, table[side, place, turn])
+def _times_seen(s: Schedule, time: float, error: float, period: float, turns: int) -> int:
+    """In the two nearest half hours: a wider reach would excuse incidents by chance."""
+    count, least, most = 0, _code(abs(error) / _LARGER), _code(abs(error) * _SMALLER)
+    for turn in range(1, turns + 1):
+        then, side = (time - turn * period) / _HALF_HOUR, int(error < 0)
+        earlier, later = bin_of(then - 0.5, _HALF_HOURS), bin_of(then + 0.5, _HALF_HOURS)
+        largest = max(s.largest[side, earlier], s.largest[side, later])
         count += least < largest < most
     return count
 
 
 @helper
 def is_scheduled(s: Schedule, time: float, error: float) -> bool:
-    half_hour, side = np.floor(time / _HALF_HOUR), int(error < 0)
     return (
-        _times_seen(s.daily[:], side, half_hour, abs(error)) >= _DAYS_NEEDED
-        or _times_seen(s.weekly[:], side, half_hour // 2, abs(error)) >= _WEEKS_NEEDED
+        _times_seen(s, time, error, DAY, _DAYS) >= _DAYS_NEEDED
+        or _times_seen(s, time, error, WEEK, _WEEKS) >= _WEEKS_NEEDED
     )
-
-
-@helper
-def _note(table: Array, number: float, is_new: bool, error: float) -> None:
-    place, turn = _cell(table, number)
-    if is_new:
-        table[0, place, turn] = table[1, place, turn] = 0
-    side = int(error < 0)
-    table[side, place, turn] = max(table[side, place, turn], _code(abs(error)))
 
 
 @helper
 def learn_surprise(s: Schedule, time: float, error: float) -> None:
     """`error` is 0 for a record that was no surprise."""
-    now = s.now
-    half_hour = np.floor(time / _HALF_HOUR)
-    if error or half_hour != now.half_hour:
-        _note(s.daily[:], half_hour, half_hour != now.half_hour, error)
-        hour = np.floor(half_hour / 2)
-        _note(s.weekly[:], hour, hour != np.floor(now.half_hour / 2), error)
-        now.half_hour = half_hour
+    now, half_hour = s.now, np.floor(time / _HALF_HOUR)
+    for earlier in range(int(min(max(half_hour - now.half_hour, 0.0), _HALF_HOURS))):
+        place = bin_of(half_hour - earlier, _HALF_HOURS)
+        s.largest[0, place] = s.largest[1, place] = 0
+    now.half_hour = half_hour
+    if error:
+        side, place = int(error < 0), bin_of(half_hour, _HALF_HOURS)
+        s.largest[side, place] = max(s.largest[side, place], _code(abs(error)))

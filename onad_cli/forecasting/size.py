@@ -13,7 +13,9 @@ from onad_cli.numerics.moments import clipped, softened
 # Three weeks of records by the minute.
 MEMORY = 30_000.0
 # One wild incident must not make all later ones look small, nor one column drown the rest.
-_MOST_SPREADS = _KNEE = 15.0
+_MOST_SPREADS = KNEE = 15.0
+# The spread of a column that seldom moves is far below its moves, which must still be learned.
+_MOST_MOVES = 4.0
 # An end of the usual range steps out by this many spreads, and back in a hundred records.
 _RANGE_STEP, _RANGE_RETURN = 0.05, 0.01
 _YOUNG_RANGE_STEPS = 5.0
@@ -40,8 +42,9 @@ class Deviations(NamedTuple):
     floor: float
 
 
-SIZE = named(fields="mean low high from_mean from_shape error")
-"""The long-run mean, the usual range, and the mean squares of three deviations."""
+SIZE = named(fields="mean low high from_mean from_shape error moving")
+"""The long-run mean, the usual range, the mean squares of three deviations, and the share of values
+that differ from the last."""
 
 
 @helper
@@ -72,7 +75,7 @@ def _mean(distances: Distances, weights: Distances) -> float:
     total = 0.0
     for at in range(len(weights)):
         total += weights[at] * distances[at]
-    return softened(total / sum(weights), _KNEE)
+    return softened(total / sum(weights), KNEE)
 
 
 @helper
@@ -84,21 +87,23 @@ def size_of(usual: Any, d: Deviations, slow_error: float) -> Size:
 
 
 @helper
-def _limited(deviation: float, square: float, floor: float) -> float:
-    return clipped(deviation, _MOST_SPREADS * _spread(square, floor)) if square else deviation
+def _limited(deviation: float, square: float, floor: float, most: float) -> float:
+    return clipped(deviation, most * _spread(square, floor)) if square else deviation
 
 
 @helper
-def learn_size(usual: Any, d: Deviations, age: float) -> float:
+def learn_size(usual: Any, d: Deviations, age: float, has_moved: bool) -> float:
     """Returns as much of `from_shape` as may be learned."""
     rate = 1 / min(age, MEMORY)
-    from_mean = _limited(d.value - usual.mean, usual.from_mean, d.floor)
-    from_shape = _limited(d.from_shape, usual.from_shape, d.floor)
+    usual.moving += rate * (has_moved - usual.moving)
+    most = max(_MOST_SPREADS, _MOST_MOVES / math.sqrt(max(usual.moving, rate)))
+    from_mean = _limited(d.value - usual.mean, usual.from_mean, d.floor, most)
+    from_shape = _limited(d.from_shape, usual.from_shape, d.floor, most)
     step = math.sqrt(usual.from_mean) * max(_RANGE_STEP, _YOUNG_RANGE_STEPS / age)
     usual.high += min(max(d.value - usual.high, 0.0), step) - _RANGE_RETURN * step
     usual.low -= min(max(usual.low - d.value, 0.0), step) - _RANGE_RETURN * step
     usual.mean += rate * from_mean
     usual.from_mean += rate * (from_mean**2 - usual.from_mean)
     usual.from_shape += rate * (from_shape**2 - usual.from_shape)
-    usual.error += rate * (_limited(d.error, usual.error, d.floor) ** 2 - usual.error)
+    usual.error += rate * (_limited(d.error, usual.error, d.floor, most) ** 2 - usual.error)
     return from_shape

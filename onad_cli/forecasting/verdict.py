@@ -7,9 +7,11 @@ import math
 from typing import Any, NamedTuple
 
 from onad_cli.forecasting.peaks import Peaks, Rule, count_record, note, peak_fields
+from onad_cli.forecasting.size import KNEE
 from onad_cli.numerics.arrays import Array, Flags, Floats, Ints
 from onad_cli.numerics.jit import helper, kernel
 from onad_cli.numerics.keyed import named
+from onad_cli.numerics.moments import softened
 from onad_cli.numerics.packed import Fields, Record
 
 
@@ -49,7 +51,7 @@ _NEAR_RATE, _FAR_RATE, _MOST_CARRIED = 0.25, 0.05, 40.0
 
 Verdicts = Record
 VERDICTS: Fields = {
-    "learned": named(fields="records oddness confirmations"),
+    "learned": named(fields="records oddness confirmations has_moved"),
     "recent": named(fields="near far lasting alarm", history=True),
     **dict.fromkeys(("oddness", "sudden", "lasting"), peak_fields(1)),
 }
@@ -85,7 +87,7 @@ def _score(recent: Any, size: float, most: float) -> float:
 
 
 @helper
-def _learn(v: Verdicts, oddness: float, sudden: float, is_large: bool) -> None:
+def _learn(v: Verdicts, oddness: float, sudden: float, is_large: bool, has_moved: bool) -> None:
     learned = v.learned
     in_incident = v.recent.alarm > 0
     learned.records += 1
@@ -97,7 +99,10 @@ def _learn(v: Verdicts, oddness: float, sudden: float, is_large: bool) -> None:
         learned.oddness = learned.confirmations = 0.0
     note(v.sudden, 0, sudden)
     note(v.lasting, 0, v.recent.lasting)
-    count_record(v.sudden, _SUDDEN_PEAKS, in_incident)
+    # A stretch waits for a move, or a column that seldom moves would have no usual peak at all.
+    learned.has_moved = has_moved or (learned.has_moved and v.sudden.stretch.records > 0)
+    if learned.has_moved or v.sudden.stretch.records + 1 < _SUDDEN_PEAKS.length:
+        count_record(v.sudden, _SUDDEN_PEAKS, in_incident)
     count_record(v.lasting, _LASTING_PEAKS, in_incident)
 
 
@@ -115,6 +120,20 @@ def _totals(findings: Array) -> tuple[float, Measures]:
 
 
 @helper
+def _unsoftened(size: float, knee: float) -> float:
+    """The sudden bar is set on this scale: twice a softened peak could be out of all reach."""
+    return size if size <= knee else knee * math.exp(size / knee - 1)
+
+
+@helper
+def _any_moved(findings: Array) -> bool:
+    moves = 0.0
+    for found in findings:
+        moves += found.has_moved
+    return moves > 0
+
+
+@helper
 def _caution(findings: Array) -> float:
     """That of the oddest column."""
     oddest = 0
@@ -125,7 +144,7 @@ def _caution(findings: Array) -> float:
 
 @kernel
 def decide(verdicts: Array, slots: Ints, learn: Flags, findings: Array, out: Verdict) -> None:
-    growth = len(findings) ** _GROWTH_WITH_WIDTH
+    growth, knee = len(findings) ** _GROWTH_WITH_WIDTH, KNEE * math.sqrt(len(findings))
     for row, slot in enumerate(slots):
         v: Verdicts = verdicts[slot, 0]
         recent = v.recent
@@ -138,7 +157,7 @@ def decide(verdicts: Array, slots: Ints, learn: Flags, findings: Array, out: Ver
         caution = _caution(findings[:, row])
         bars = Measures(
             _ODDNESS.margin * usual.oddness * caution,
-            _SUDDEN.margin * usual.sudden * caution**_CAUTION_FOR_SIZE,
+            softened(_SUDDEN.margin * usual.sudden * caution**_CAUTION_FOR_SIZE, knee),
             _LASTING.margin * usual.lasting,
         )
         for column, found in enumerate(findings[:, row]):
@@ -159,4 +178,5 @@ def decide(verdicts: Array, slots: Ints, learn: Flags, findings: Array, out: Ver
         recent.alarm = _RECORDS_TO_CALM + 1 if out.evidence[row] > 1 else max(recent.alarm - 1, 0.0)
         if learn[row]:
             oddness = min(total.oddness, _MOST_ODDNESS * usual.oddness)
-            _learn(v, oddness, total.sudden, max(sudden, lasting) > 1)
+            is_large, has_moved = max(sudden, lasting) > 1, _any_moved(findings[:, row])
+            _learn(v, oddness, _unsoftened(total.sudden, knee), is_large, has_moved)
