@@ -41,7 +41,8 @@ def with_news(
     by_row = {
         row: why
         for row, why in by_row.items()
-        if not all(_is_one_record(each, facts["count"][row]) for each in major_reasons(why))
+        if facts["silent"][row] > 1
+        or not all(_is_one_record(each, facts["count"][row]) for each in major_reasons(why))
     }
     for row, name, share, usual, surprise in rises:
         detail = f"{round(share * facts['count'][row]):,} of {facts['count'][row]:,} records"

@@ -10,9 +10,13 @@ from onad_cli.numerics.arrays import Array, Ints
 from onad_cli.numerics.jit import helper, kernel
 
 KNOWN = np.dtype(
-    [*((n, np.int64) for n in ("key", "full", "empty", "silent", "longest")), ("usual", float)]
+    [
+        *((n, np.int64) for n in ("key", "full", "empty", "silent")),
+        *((n, float) for n in ("usual", "longest_pause", "usual_pause")),
+    ]
 )
-"""Its full and empty intervals; the empty ones in a row, now and at most; its usual count."""
+"""Its full and empty intervals; the empty ones in a row now; its usual count; and its two longest
+pauses. One outage does not make a pause usual."""
 ROW = np.dtype(
     [
         *((n, np.int64) for n in ("interval", "key", "cell", "count", "silent", "retires")),
@@ -20,8 +24,12 @@ ROW = np.dtype(
         ("usual", float),
     ]
 )
+# A key retires after as many empty intervals as it has had full ones, up to a day of minutes.
 MOST_PATIENCE = 1440
-"""A key retires after as many empty intervals as it has had full ones, up to a day of minutes."""
+# Its past is kept for a week of minutes, or one that sleeps each night would never learn that.
+_REMEMBERED = 7 * MOST_PATIENCE
+# A pause is remembered for at least twenty times its length.
+_MOST_FADING = 0.05
 # The same pause seldom lasts just as long twice.
 _LONGER = 1.5
 _COUNTS_REMEMBERED = 10
@@ -35,20 +43,33 @@ class Call(NamedTuple):
 
 
 @helper
+def _is_retired(known: Any, least_patience: int) -> bool:
+    patience = max(min(max(known.full, least_patience), MOST_PATIENCE), 2 * known.usual_pause)
+    return bool(known.silent >= min(patience, _REMEMBERED))
+
+
+@helper
+def _faded(pause: float) -> float:
+    return pause - min(pause / _REMEMBERED, _MOST_FADING)
+
+
+@helper
 def _answer(known: Any, count: int, least_patience: int, row: Any) -> None:
     row.key, row.count, row.usual, row.surprise = known.key, count, known.usual, 0.0
     if count:
-        known.longest, known.empty = max(known.longest, known.silent), known.empty + known.silent
-        known.full, known.silent = known.full + 1, 0
+        longest = _faded(known.longest_pause)
+        known.usual_pause = max(_faded(known.usual_pause), min(longest, known.silent))
+        known.longest_pause = max(longest, known.silent)
+        known.full, known.empty, known.silent = known.full + 1, known.empty + known.silent, 0
         known.usual += (count - known.usual) / min(known.full, _COUNTS_REMEMBERED)
     else:
         known.silent += 1
-        if known.full >= WARM_UP and known.silent > _LONGER * known.longest:
+        if known.full >= WARM_UP and known.silent > _LONGER * known.usual_pause:
             row.surprise = known.silent * math.log(
                 (known.full + known.empty + 1) / (known.empty + 0.5)
             )
     row.silent = known.silent
-    row.retires = known.silent >= min(max(known.full, least_patience), MOST_PATIENCE)
+    row.retires = _is_retired(known, least_patience)
 
 
 @kernel
@@ -76,14 +97,17 @@ def call_roll(
             if is_old:
                 spare[kept] = known[old]
             else:
-                own.key, own.usual = cells[at].key, 0.0
-                own.full = own.empty = own.silent = own.longest = 0
-            kept += 1
-            if has_cell or call.lists_silent:
+                own.key, own.full, own.empty, own.silent = cells[at].key, 0, 0, 0
+                own.usual = own.longest_pause = own.usual_pause = 0.0
+            if not has_cell and _is_retired(own, call.least_patience):
+                own.silent += call.lists_silent
+            elif has_cell or call.lists_silent:
                 row: Any = out[size]
                 row.interval, row.cell = place[0], at if has_cell else -1
                 _answer(own, cells[at].count if has_cell else 0, call.least_patience, row)
-                size, kept = size + 1, kept - row.retires
+                size += 1
+            is_remembered = own.full >= WARM_UP and own.silent < _REMEMBERED
+            kept += is_remembered or not _is_retired(own, call.least_patience)
             old, at = old + is_old, at + has_cell
         for each in range(kept):
             known[each] = spare[each]
