@@ -330,3 +330,36 @@ def a_column_that_hardly_moves_drowns_no_other(rng):
     values[:, 2] = 1024
     values[3000, 3] += 10
     return Story(values, ticks(rng, 3400, MINUTE), 1000, [(3000, 3001)], 1, culprit=3)
+
+
+def shop(rng, days=14):
+    """Sales by five minutes, with none at night, and the row of a noon near the end."""
+    time = ticks(rng, days * 288, 5 * MINUTE)
+    is_open = (time % DAY >= 9 * HOUR) & (time % DAY < 17 * HOUR)
+    noon = np.flatnonzero(time % DAY == 12 * HOUR)[-3]
+    return rng.poisson(rng.uniform(80, 300) * is_open).astype(float), time, noon
+
+
+@story
+def a_shop_sells_nothing_for_an_hour(rng):
+    values, time, noon = shop(rng)
+    values[noon : noon + 12] = 0
+    return Story(values, time, 6 * 288, [(noon, noon + 12)])
+
+
+@story
+def a_shop_sells_at_midnight(rng):
+    values, time, noon = shop(rng)
+    values[noon + 144] = 25
+    return Story(values, time, 6 * 288, [(noon + 144, noon + 145)])
+
+
+@story
+def an_office_by_the_minute_loses_a_working_day(rng):
+    time = ticks(rng, 14 * 1440, MINUTE)
+    rate = 5 + 100 * ((time % DAY >= 8 * HOUR) & (time % DAY < 18 * HOUR))
+    start = np.flatnonzero(time % DAY == 8 * HOUR)[-4]
+    rate[start : start + 600] = 5
+    return Story(
+        rng.poisson(rate), time, 6 * 1440, [(start, start + 600)], within=30, is_plain=True
+    )

@@ -162,6 +162,27 @@ def test_a_dead_host_alerts_once_and_is_retired(rate, since):
     )
 
 
+def openings(minutes):
+    """The minutes at which incidents open, for a record in each of these."""
+    records = [{"ts": START + 60 * at} for at in minutes]
+    words = ("run", "--every", "1m", "--measure", "count", "--only", "incidents")
+    events = parse_jsonl(onad(*words, input=jsonl(records)).stdout)
+    opened = (datetime.fromisoformat(e["time"]) for e in events if e["event"] == "open")
+    return [int(each.timestamp() - START) // 60 for each in opened]
+
+
+def test_an_office_s_nights_become_usual_and_a_morning_that_does_not_come_alerts():
+    found = openings(at for at in range(12 * 1440) if 540 <= at % 1440 < 1080 and at // 1440 != 9)
+    (later,) = (at for at in found if at > 5 * 1440)
+    assert 540 <= later - 9 * 1440 < 570
+
+
+def test_outages_do_not_become_usual_pauses():
+    starts = (3000, 5100, 6900, 9100, 12_400)
+    found = openings(at for at in range(14_000) if not any(0 <= at - s < 90 for s in starts))
+    np.testing.assert_allclose(found, starts, atol=3, rtol=0)
+
+
 @pytest.mark.parametrize("at", [0, 1, 900, -1])
 @pytest.mark.parametrize("shift", [-4e7, 4e7])
 def test_one_wrong_time_costs_only_its_record(at, shift):

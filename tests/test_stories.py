@@ -57,13 +57,14 @@ def test_so_do_keys_a_hundred_records_old(detector, kind):
     assert column(out, field)[600 * 80 :].mean() <= 2e-4
 
 
-def test_a_count_that_is_back_at_zero_is_no_anomaly():
+def test_the_zeros_of_young_sparse_counts_keep_to_the_rate():
     values = np.random.default_rng(3).poisson(0.02, 100 * 600)
     out = scored(
         {"input": {"group_by": ["key"]}},
         timed(table(values, key=[f"k{at}" for at in range(100)] * 600)),
     )
-    assert values[column(out, "onad_anomaly") > 0].all()
+    # A young key may take a coincidence for a cycle, and then miss its event.
+    assert column(out, "onad_anomaly")[values == 0].mean() <= 1e-4
 
 
 def test_one_that_seldom_moves_alerts_for_a_move_beyond_its_others_and_for_one_that_lasts():

@@ -16,6 +16,8 @@ LONGEST_RECORDS, LONGEST_SECONDS = 500.0, 3 * DAY
 _FEWEST_RECORDS = 12.0
 # A young column has seen too little to insist: it holds for a fifth of its age at most.
 _SHARE_OF_AGE = 0.2
+# Against a daily cycle, one working day that is lost or off is no new normal.
+_WORKING_DAY = DAY / 2
 _CALM_RECORDS = 3
 # A column whose level strays by this many noises is not held for drifting: it might never be back.
 _WANDERING = 3.0
@@ -51,7 +53,9 @@ def longest_hold(age: float) -> float:
 
 
 @helper
-def has_lasted(hold: Any, time: float, age: float) -> bool:
+def has_lasted(hold: Any, time: float, age: float, has_days: bool) -> bool:
+    if has_days and time - hold.since < _WORKING_DAY:
+        return False
     is_long = hold.records > _FEWEST_RECORDS and time - hold.since > LONGEST_SECONDS
     return bool(is_long or hold.records >= longest_hold(age))
 

@@ -57,6 +57,8 @@ def judge(s: Series, at: Moment, value: float, f: Forecast, surge: float) -> Jud
     is_back = has_returned(sums, e)
     if is_back:
         forget(sums)
+    # A column that was foretold to rest is not stuck.
+    sums.repeats *= not f.is_resting
     weigh(v, sums, v.usual, e, bool(last.is_known) and value == last.value, age)
     v.views[MIX] = surge
     lead, highest, lasting, shift = strongest(v)

@@ -10,7 +10,6 @@ from onad_cli.forecasting.evidence import (
     MOST_PEAKS,
     SLOW_ERROR,
     VIEWS,
-    Errors,
     learn_repeats,
     learn_tail,
     learn_usual,
@@ -22,7 +21,7 @@ from onad_cli.forecasting.level import (
     charge,
     smooth,
 )
-from onad_cli.forecasting.noise import MEMORY, SLOW_MEMORY, learn_factors, learn_reference
+from onad_cli.forecasting.noise import MEMORY, SLOW_MEMORY, Setting, learn_factors, learn_reference
 from onad_cli.forecasting.peaks import count_record, note, start_over
 from onad_cli.forecasting.schedule import learn_surprise
 from onad_cli.forecasting.search import remember
@@ -39,6 +38,7 @@ from onad_cli.forecasting.size import MEMORY as LONG_RUN
 from onad_cli.forecasting.size import learn_size
 from onad_cli.numerics.jit import helper
 from onad_cli.numerics.seasons import bin_of
+from onad_cli.numerics.shares import LONGEST_BLIP
 from onad_cli.numerics.zones import WEEK
 
 # The cost of a forecast is remembered for this many records, or for two turns of a week.
@@ -52,21 +52,21 @@ _LONGEST_JOB_SHARE, _LONGEST_JOB_SECONDS = 0.3, 3 * 3600.0
 
 
 @helper
-def _move_levels(s: Series, at: Moment, e: Errors, age: float) -> None:
+def _move_levels(s: Series, at: Moment, f: Forecast, age: float) -> None:
     """A surprise moves a level no more than noise would."""
-    status = s.status
-    hold = s.hold
+    status, hold, e = s.status, s.hold, f.errors
+    is_charged = at.learn and not f.is_resting
     is_surprise = age > FEWEST_RECORDS and abs(e.best) > MARGIN * s.evidence.peaks[ERROR] * e.noise
     memory = _COST_MEMORY
     if s.levels.baseline[WEEKLY].age:
         memory = min(max(2 * WEEK / at.step, memory), _LONGEST_COST_MEMORY)
-    status.cost_records += at.learn
+    status.cost_records += is_charged
     rate = 1 / min(status.cost_records, memory)
     most_charged = _MOST_NOISES_CHARGED * e.noise if age > FEWEST_RECORDS else math.inf
     for which in range(BASELINES):
         if not s.levels.baseline[which].age:
             continue
-        if at.learn and hold.records <= _HELD_RECORDS_CHARGED:
+        if is_charged and hold.records <= _HELD_RECORDS_CHARGED:
             charge(s.levels, which, rate, most_charged)
         if not (hold.records and hold.is_shift):
             most = e.noise if is_surprise else math.inf
@@ -105,6 +105,11 @@ def _is_switched_off(s: Series) -> bool:
 def _learn_noise(s: Series, at: Moment, f: Forecast, is_odd: bool, age: float) -> None:
     v, e = s.evidence, f.errors
     scale = s.noise.scale
+    learn_repeats(v.sums, v.usual, age)
+    if f.is_resting or (f.deviations.value == 0 and v.sums.repeats >= LONGEST_BLIP):
+        # It tells of this level, and nothing of the busy ones.
+        learn_factors(s.noise, Setting(-1, f.setting.level), 0.0, at.step)
+        return
     scale.records += 1
     most = MOST_PEAKS / 2 if age > FEWEST_RECORDS else math.inf
     error = min(abs(e.best), most * v.peaks[ERROR] * e.noise)
@@ -115,7 +120,6 @@ def _learn_noise(s: Series, at: Moment, f: Forecast, is_odd: bool, age: float) -
         learn_usual(v, v.sums, v.usual, scale.records)
     if age > FEWEST_RECORDS:
         learn_tail(v, v.usual, scale.records)
-    learn_repeats(v.sums, v.usual, age)
     learn_reference(scale, error, e.floor)
     if age > WARM_UP:
         learn_factors(s.noise, f.setting, abs(e.best) / scale.reference, at.step)
@@ -129,10 +133,10 @@ def absorb(s: Series, at: Moment, f: Forecast, j: Judgement) -> None:
     is_held = age >= WARM_UP and strength.lasting > (1.0 if hold.records else MARGIN)
     is_held &= at.is_believed or hold.records > 0
     follow(hold, is_held, strength.shift > 1, j.is_back, e, at.time)
-    if at.learn and has_lasted(hold, at.time, age):
+    if at.learn and has_lasted(hold, at.time, age, f.baseline in (DAILY, WEEKLY)):
         accept(s, f.baseline)
     else:
-        _move_levels(s, at, e, age)
+        _move_levels(s, at, f, age)
     if not at.learn:
         return
     is_odd = strength.highest > MARGIN

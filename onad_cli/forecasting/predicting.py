@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from onad_cli.core.limits import WARM_UP
-from onad_cli.forecasting.cycles import CYCLES, DAILY, enter_bin, position_of, shape_at
+from onad_cli.forecasting.cycles import CYCLES, DAILY, WEEKLY, enter_bin, position_of, shape_at
 from onad_cli.forecasting.evidence import Errors
 from onad_cli.forecasting.level import (
     BASELINES,
@@ -35,6 +35,8 @@ from onad_cli.numerics.zones import DAY
 
 # In steps. Between bursts of records, a trend that is only noise would be followed far.
 _LONGEST_GAP = 1000.0
+# The level wanders with the busy hours, so a forecast of rest is off by this share of the spread.
+_NEAR_REST = 0.2
 
 
 @routine
@@ -104,11 +106,17 @@ def predict(s: Series, at: Moment, value: float, steps: float) -> Forecast:
     doubt = doubt_of(slow_noise, noise, min(scale.records, SLOW_MEMORY))
     shaped_by = DAILY if in_use == NO_CYCLE and v.baseline[DAILY].age else in_use
     from_shape = value - v.shape[shaped_by] - v.baseline[shaped_by].anchor
+    medium, slow = errors[MEDIUM], errors[SLOW]
+    is_near = abs(slow) < _NEAR_REST * math.sqrt(usual.from_mean)
+    is_resting = in_use in (DAILY, WEEKLY) and value == 0 and is_near
+    if is_resting:
+        best = medium = slow = 0.0
     return Forecast(
         in_use,
         shaped_by,
         is_event,
+        is_resting,
         setting,
-        Errors(best, errors[MEDIUM], errors[SLOW], noise, slow_noise, floor, factor, doubt),
+        Errors(best, medium, slow, noise, slow_noise, floor, factor, doubt),
         Deviations(value, from_shape, in_use != NO_CYCLE, best, floor),
     )

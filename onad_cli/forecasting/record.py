@@ -43,13 +43,16 @@ def _examine_value(s: Series, at: Moment, value: float, found: Any) -> None:
         return
     oddness, size, found.caution, is_excused, expected, reach, shape = examine(s, at, signal)
     found.score, found.changes = size.score, status.changes
+    found.is_settled = s.peaks.stretch.ended > 0
     found.has_moved = not s.evidence.sums.repeats
     found.start, found.steps, found.is_whole = last.start, last.steps, not has_been.fractional
     found.least = last.start if moves.is_counter else -math.inf if has_been.negative else 0.0
     expect(found, expected, reach)
-    if found.low <= resting_value(has_been) <= found.high:
+    mostly = resting_value(has_been)
+    is_near = abs(expected - mostly) < math.sqrt(s.size.from_mean) + s.noise.scale.grain
+    if is_near and found.low <= mostly <= found.high:
         # Among codes, the mean is none of them.
-        found.expected = has_been.mostly
+        found.expected = mostly
     if not is_excused:
         found.oddness = softened(oddness, _KNEE)
         found.sudden, found.lasting = size.sudden, size.lasting

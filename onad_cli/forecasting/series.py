@@ -74,6 +74,8 @@ class Forecast(NamedTuple):
     """The baseline whose long-run level the size is measured from."""
     is_event: bool
     """A cycle expects the column to leave its usual value."""
+    is_resting: bool
+    """It is zero, as the day or the week foretold: a shop at night."""
     setting: Setting
     errors: Errors
     deviations: Deviations

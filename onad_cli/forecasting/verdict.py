@@ -6,7 +6,7 @@ Any of three things raises an alarm: oddness, a sudden size, or a size that last
 import math
 from typing import Any, NamedTuple
 
-from onad_cli.forecasting.peaks import Peaks, Rule, count_record, note, peak_fields
+from onad_cli.forecasting.peaks import Peaks, Rule, count_record, note, peak_fields, start_over
 from onad_cli.forecasting.size import KNEE
 from onad_cli.numerics.arrays import Array, Flags, Floats, Ints
 from onad_cli.numerics.jit import helper, kernel
@@ -126,11 +126,12 @@ def _unsoftened(size: float, knee: float) -> float:
 
 
 @helper
-def _any_moved(findings: Array) -> bool:
-    moves = 0.0
+def _states(findings: Array) -> tuple[bool, bool]:
+    """Whether any column has moved, and whether any is settled."""
+    moved = settled = 0.0
     for found in findings:
-        moves += found.has_moved
-    return moves > 0
+        moved, settled = moved + found.has_moved, settled + found.is_settled
+    return moved > 0, settled > 0
 
 
 @helper
@@ -177,6 +178,10 @@ def decide(verdicts: Array, slots: Ints, learn: Flags, findings: Array, out: Ver
         out.evidence[row] = max(out.at_once[row], lasting)
         recent.alarm = _RECORDS_TO_CALM + 1 if out.evidence[row] > 1 else max(recent.alarm - 1, 0.0)
         if learn[row]:
+            has_moved, is_settled = _states(findings[:, row])
+            if not is_settled and v.oddness.stretch.ended:
+                # The peaks so far were those of forecasts that have all been given up.
+                start_over(v.oddness)
             oddness = min(total.oddness, _MOST_ODDNESS * usual.oddness)
-            is_large, has_moved = max(sudden, lasting) > 1, _any_moved(findings[:, row])
+            is_large = max(sudden, lasting) > 1
             _learn(v, oddness, _unsoftened(total.sudden, knee), is_large, has_moved)
