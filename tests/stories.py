@@ -363,3 +363,32 @@ def an_office_by_the_minute_loses_a_working_day(rng):
     return Story(
         rng.poisson(rate), time, 6 * 1440, [(start, start + 600)], within=30, is_plain=True
     )
+
+
+@story
+def a_machine_that_goes_on_and_off_goes_far_higher(rng):
+    values, time = steady(rng)
+    is_on = np.repeat(np.arange(400) % 2, rng.integers(20, 120, 400))[: len(values)]
+    start = 3000 + np.argmax(is_on[3000:])
+    values[start : start + 3] += 60
+    return Story(values + 40 * is_on, time, 1000, [(start, start + 3)])
+
+
+@story
+def replicas_are_as_many_at_night_as_by_day(rng):
+    time = ticks(rng, 14 * 288, 5 * MINUTE)
+    values = np.round(3 + 6 * daylight(time) + rng.normal(0, 0.2, len(time)))
+    start = np.flatnonzero(time % DAY == 0)[-3]
+    values[start : start + 8] = 9
+    return Story(values, time, 5 * 288, [(start, start + 8)])
+
+
+@story
+def a_job_of_another_size_each_night_is_once_three_times_as_large(rng):
+    time = ticks(rng, 21 * 288, 5 * MINUTE)
+    night, is_running = time // DAY - time[0] // DAY, time % DAY // (30 * MINUTE) == 6
+    sizes = rng.uniform(45, 65, 22)
+    sizes[18] *= 3
+    start = np.flatnonzero(is_running & (night == 18))[0]
+    values = 10 + is_running * sizes[night] + rng.normal(size=len(time))
+    return Story(values, time, 7 * 288, [(start, start + 6)])

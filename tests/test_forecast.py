@@ -330,3 +330,17 @@ def test_a_series_takes_at_most_32_kb():
     model = new_model(FORECAST)
     run_array(model, np.zeros((40, 1)))
     assert model.pipeline.bytes_per_key() <= 32 << 10
+
+
+def test_a_new_extreme_is_measured_in_a_margin_that_narrows_with_age():
+    usual, values = one_record(size.SIZE), np.random.default_rng(0).uniform(10, 30, 1000)
+    call(size.begin_size, usual, values[0])
+    for age, value in enumerate(values, 1):
+        call(
+            size.learn_size, usual, size.Deviations(value, 0.0, False, 0.0, 0.01), float(age), True
+        )
+    for value, outside in ((20.0, 0), (40.0, 40 - values.max()), (5.0, values.min() - 5)):
+        found = call(
+            size.beyond_extremes, usual, size.Deviations(value, 0.0, False, 0.0, 0.01), 1e3
+        )
+        assert found == pytest.approx(outside / (np.ptp(values) * 0.25), rel=0.01)

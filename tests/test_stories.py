@@ -73,7 +73,7 @@ def test_one_that_seldom_moves_alerts_for_a_move_beyond_its_others_and_for_one_t
     results = run_array({}, values)
     assert results.alert[30_000]
     assert results.alert[35_000:35_020].any()
-    assert results.alert[10_000:].sum() <= 8
+    assert results.alert[10_000:].sum() < np.count_nonzero(values[10_000:]) / 6
 
 
 @pytest.mark.parametrize("detector", ["auto", "gaussian", "mahalanobis"])

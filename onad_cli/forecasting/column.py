@@ -12,7 +12,7 @@ from onad_cli.forecasting.level import resume
 from onad_cli.forecasting.noise import learn_units
 from onad_cli.forecasting.predicting import predict, steps_since
 from onad_cli.forecasting.series import FEWEST_RECORDS, MARGIN, Forecast, Moment, Series, begin
-from onad_cli.forecasting.size import Size, size_of
+from onad_cli.forecasting.size import Size, beyond_extremes, size_of
 from onad_cli.numerics.jit import helper, routine
 
 _MOST_NOISES_RESUMED = 3.0
@@ -28,6 +28,7 @@ class Finding(NamedTuple):
     reach: float
     """How far from that a single value would be odd."""
     shape: float
+    beyond: float
 
 
 @routine
@@ -66,9 +67,12 @@ def examine(s: Series, at: Moment, value: float) -> Finding:
     size = Size(size.score, size.sudden, lasting) if is_known else Size(0.0, 0.0, 0.0)
     reach = MARGIN * s.evidence.peaks[ERROR] * f.errors.noise
     caution = caution_of(s.evidence.usual, status.age)
+    beyond = beyond_extremes(s.size, f.deviations, status.age) / caution
     absorb(s, at, f, j)
     if at.learn:
         learn_units(s.noise.scale, value, (value - last.value) * last.is_known)
     last.value, last.is_known = value, 1.0
     oddness, shape = j.strength.highest * is_known, s.levels.shape[f.baseline]
-    return Finding(oddness, size, caution, j.is_excused, value - excess - j.error, reach, shape)
+    return Finding(
+        oddness, size, caution, j.is_excused, value - excess - j.error, reach, shape, beyond
+    )

@@ -75,7 +75,7 @@ def forget(sums: Any) -> None:
 
 @helper
 def has_returned(sums: Any, e: Errors) -> bool:
-    last = abs(sums.last_slow_error)
+    last = max(abs(sums.last_slow_error), abs(sums.long) * math.sqrt(e.factor))
     return bool(abs(e.slow) < last / 3 and last > _FAR_OUT * e.slow_noise)
 
 

@@ -7,7 +7,16 @@ import numpy as np
 
 from onad_cli.numerics.jit import helper
 
-_MEASURES = ("score", "oddness", "sudden", "lasting", "caution", "has_moved", "is_settled")
+_MEASURES = (
+    "score",
+    "oddness",
+    "sudden",
+    "lasting",
+    "beyond",
+    "caution",
+    "has_moved",
+    "is_settled",
+)
 _BAND = ("expected", "low", "high")
 _FOR_RELATIONS = ("level", "cycle", "changes")
 _UNITS = ("start", "steps", "least", "is_whole")
@@ -19,7 +28,7 @@ A column `is_settled` unless it has just taken up another forecast."""
 
 @helper
 def clear(found: Any) -> None:
-    found.oddness = found.sudden = found.lasting = found.has_moved = 0.0
+    found.oddness = found.sudden = found.lasting = found.beyond = found.has_moved = 0.0
     found.is_settled = 1.0
     found.score = found.expected = found.low = found.high = found.level = found.changes = math.nan
     found.caution = 1.0

@@ -1,5 +1,7 @@
 """How odd a value is, given its forecast and the errors before it, and whether it has an excuse."""
 
+import math
+
 from onad_cli.forecasting.cycles import DAILY, FOUND, has_come_twice, is_early_or_late, position_of
 from onad_cli.forecasting.evidence import (
     ERROR,
@@ -15,6 +17,7 @@ from onad_cli.forecasting.evidence import (
     strongest,
     weigh,
 )
+from onad_cli.forecasting.level import SLOW, best_speed
 from onad_cli.forecasting.repertoire import meet, resting_value
 from onad_cli.forecasting.schedule import is_scheduled
 from onad_cli.forecasting.series import Forecast, Judgement, Moment, Series
@@ -26,18 +29,38 @@ from onad_cli.numerics.shares import LEAST_SHARE_REPEATED, LONGEST_BLIP
 _YOUTH = 20.0
 # An error up to this is noise, and a familiar value counts for no more.
 _FAMILIAR_NOISES = 2.0
+# A column is flat if its slow level errs at most this many times as much as its best.
+_FLAT = 2.0
+# A job stands this many spreads from the mean, as no peak of a wave does, and its size varies by
+# this share from run to run.
+_JOB_SPREADS, _JOB_VARIATION = 3.0, 0.4
+
+
+@helper
+def _is_like_its_job(s: Series, f: Forecast) -> bool:
+    if not f.is_event or f.setting.hour < 0:
+        return False
+    job = abs(s.levels.shape[f.baseline] - s.cycles.cycle[f.baseline].centre)
+    is_job = job > _JOB_SPREADS * math.sqrt(s.size.from_mean)
+    return bool(is_job and abs(f.errors.slow) < _JOB_VARIATION * job)
 
 
 @helper
 def recognise(s: Series, at: Moment, value: float, f: Forecast) -> tuple[float, float]:
-    """For a column of few values: how much of the error to let pass, and the value's surge.
+    """How much of the error to let pass, and the value's surge.
 
-    A value that keeps coming is judged as a flicker, and by how often it comes.
+    A job may vary in size. In a column of few values, one that keeps coming is judged as a flicker,
+    and by how often it comes.
     """
     e, r = f.errors, s.repertoire
     last, age = s.last, s.status.age
+    if _is_like_its_job(s, f):
+        return e.slow - clipped(e.slow, e.noise), 0.0
     is_discrete = s.evidence.usual.repeats > LEAST_SHARE_REPEATED
     is_discrete &= value != r.has_been.mostly
+    # Whole degrees repeat too, but they wander, and each has its own time to come.
+    cost = s.levels.cost[f.baseline]
+    is_discrete = is_discrete and cost[SLOW] <= _FLAT * cost[best_speed(s.levels, f.baseline)]
     if f.is_event or not (is_discrete and abs(e.slow) > _FAMILIAR_NOISES * e.noise):
         return 0.0, 0.0
     is_run, known, lately = value == last.value, r.odd, r.recent

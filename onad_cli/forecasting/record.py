@@ -41,7 +41,9 @@ def _examine_value(s: Series, at: Moment, value: float, found: Any) -> None:
     if math.isnan(signal) or not (status.age or at.learn):
         found.score = 0.0 if status.age else math.nan
         return
-    oddness, size, found.caution, is_excused, expected, reach, shape = examine(s, at, signal)
+    oddness, size, found.caution, is_excused, expected, reach, shape, beyond = examine(
+        s, at, signal
+    )
     found.score, found.changes = size.score, status.changes
     found.is_settled = s.peaks.stretch.ended > 0
     found.has_moved = not s.evidence.sums.repeats
@@ -56,6 +58,7 @@ def _examine_value(s: Series, at: Moment, value: float, found: Any) -> None:
     if not is_excused:
         found.oddness = softened(oddness, _KNEE)
         found.sudden, found.lasting = size.sudden, size.lasting
+        found.beyond = beyond
         found.level, found.cycle = signal - shape, shape
 
 

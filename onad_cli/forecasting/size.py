@@ -19,6 +19,11 @@ _MOST_MOVES = 4.0
 # An end of the usual range steps out by this many spreads, and back in a hundred records.
 _RANGE_STEP, _RANGE_RETURN = 0.05, 0.01
 _YOUNG_RANGE_STEPS = 5.0
+# New extremes come often at first, and ever less. One is news if it is this share of the range
+# further out; after this many moves, a whole range more.
+_BEYOND, _YOUTH = 0.15, 100.0
+# A floor is a third of the smallest step, so this is two steps.
+_LEAST_RANGE_FLOORS = 6.0
 # The weights of four distances: from the mean, the cycle, the forecast and the usual range.
 _FOR_SCORE = (1.0, 1.0, 1.0, 2.0)
 _FOR_SUDDEN = (0.0, 2.0, 2.0, 1.0)
@@ -42,14 +47,14 @@ class Deviations(NamedTuple):
     floor: float
 
 
-SIZE = named(fields="mean low high from_mean from_shape error moving")
-"""The long-run mean, the usual range, the mean squares of three deviations, and the share of values
-that differ from the last."""
+SIZE = named(fields="mean low high from_mean from_shape error moving least most")
+"""The long-run mean, the usual range, the mean squares of three deviations, the share of values
+that differ from the last, and the extremes."""
 
 
 @helper
 def begin_size(usual: Any, value: float) -> None:
-    usual.mean = usual.low = usual.high = value
+    usual.mean = usual.low = usual.high = usual.least = usual.most = value
     usual.from_mean = usual.from_shape = usual.error = 0.0
 
 
@@ -87,6 +92,14 @@ def size_of(usual: Any, d: Deviations, slow_error: float) -> Size:
 
 
 @helper
+def beyond_extremes(usual: Any, d: Deviations, age: float) -> float:
+    """In margins. The other measures miss it in a column that jumps about within bounds."""
+    width, moves = usual.most - usual.least, max(age * usual.moving, 1.0)
+    margin = max(width, _LEAST_RANGE_FLOORS * d.floor) * (_BEYOND + _YOUTH / moves)
+    return float(max(d.value - usual.most, usual.least - d.value, 0.0) / margin) if width else 0.0
+
+
+@helper
 def _limited(deviation: float, square: float, floor: float, most: float) -> float:
     return clipped(deviation, most * _spread(square, floor)) if square else deviation
 
@@ -102,6 +115,8 @@ def learn_size(usual: Any, d: Deviations, age: float, has_moved: bool) -> float:
     step = math.sqrt(usual.from_mean) * max(_RANGE_STEP, _YOUNG_RANGE_STEPS / age)
     usual.high += min(max(d.value - usual.high, 0.0), step) - _RANGE_RETURN * step
     usual.low -= min(max(usual.low - d.value, 0.0), step) - _RANGE_RETURN * step
+    usual.most = max(d.value, usual.most + (usual.high - usual.most) / MEMORY)
+    usual.least = min(d.value, usual.least + (usual.low - usual.least) / MEMORY)
     usual.mean += rate * from_mean
     usual.from_mean += rate * (from_mean**2 - usual.from_mean)
     usual.from_shape += rate * (from_shape**2 - usual.from_shape)

@@ -1,6 +1,6 @@
 """A record's columns together, against how odd and how large this key's records often get.
 
-Any of three things raises an alarm: oddness, a sudden size, or a size that lasts.
+Any of four things raises an alarm: oddness, a sudden size, a size that lasts, or a new extreme.
 """
 
 import math
@@ -41,6 +41,9 @@ _LASTING_RATE, _MOST_LASTING = 0.1, 3.0
 # Oddness raises its bar only in steps, and not at all in an incident that three sizes confirm.
 _MOST_ODDNESS, _SIZES_TO_CONFIRM = 2.0, 3
 _RECORDS_TO_CALM = 3
+# A new extreme raises a minor alarm, and leaves it to the other measures to say how bad it is.
+# Each column has its own chance of one, so its margin grows faster with their number.
+_MOST_BEYOND = 1.2
 # Evidence that piles up makes an incident surer, and no worse. Only a sudden size goes further.
 _MOST_BARS = 3.0
 # Large sizes are softened, and this undoes enough of it for five times worse to alert again.
@@ -161,8 +164,11 @@ def decide(verdicts: Array, slots: Ints, learn: Flags, findings: Array, out: Ver
             softened(_SUDDEN.margin * usual.sudden * caution**_CAUTION_FOR_SIZE, knee),
             _LASTING.margin * usual.lasting,
         )
+        beyond = 0.0
         for column, found in enumerate(findings[:, row]):
-            size = max(found.sudden / bars.sudden, found.lasting / bars.lasting)
+            own = min(found.beyond / growth**2, _MOST_BEYOND)
+            beyond = max(beyond, own)
+            size = max(found.sudden / bars.sudden, found.lasting / bars.lasting, own)
             out.blame[row, column] = max(found.oddness / bars.oddness, size) ** 4
         size, total = _totals(findings[:, row])
         out.score[row] = out.at_once[row] = out.evidence[row] = size
@@ -174,7 +180,9 @@ def decide(verdicts: Array, slots: Ints, learn: Flags, findings: Array, out: Ver
         # A record that is back to normal is no anomaly, whatever came before it.
         lasting = min(recent.lasting, total.lasting) / bars.lasting
         sudden = total.sudden / bars.sudden
-        out.at_once[row] = max(min(total.oddness / bars.oddness, _MOST_BARS), sudden**_STEEPER)
+        out.at_once[row] = max(
+            min(total.oddness / bars.oddness, _MOST_BARS), sudden**_STEEPER, beyond
+        )
         out.evidence[row] = max(out.at_once[row], lasting)
         recent.alarm = _RECORDS_TO_CALM + 1 if out.evidence[row] > 1 else max(recent.alarm - 1, 0.0)
         if learn[row]:
