@@ -340,6 +340,7 @@ def test_parsed_fields_are_ordinary_fields(tmp_path):
         ("vmstat 1 2", {"free", "us"}),
         ("vmstat -t -w 1 2", {"free", "us"}),
         ("iostat -x 1 2", {"%user", "%idle"}),
+        ("free -h -s 0.1 -c 2", {"row_name", "total", "available"}),
         ("sar 1 2", {"time", "CPU", "%idle"}),
         ("sar -n DEV 1 1", {"IFACE", "rxkB/s"}),
     ],
@@ -348,6 +349,24 @@ def test_real_system_tools(command, fields):
     records = read(subprocess.check_output(command.split(), text=True))
     assert fields <= records[0].keys()
     assert not any("message" in record for record in records)
+
+
+def test_named_rows_are_keys_and_may_end_early():
+    table = (
+        "        total   used   free   shared\nMem:   900   {}   400   3\nSwap:   64   0   64\n\n"
+    )
+    text = "".join(table.format(500 + at % 7 + 300 * (at == 150)) for at in range(200))
+    (alert,) = parse_jsonl(onad("run", "--only", "alerts", input=text).stdout)
+    assert (alert["row_name"], alert["used"], alert["onad_why"][0]["field"]) == (
+        "Mem:",
+        803,
+        "used",
+    )
+
+
+def test_a_short_first_run_does_not_call_another_key_s_fields_unscored():
+    text = "avg-cpu:  %user   %idle\n   1.0   99.0\n\nDevice   r/s   w/s\nvda   1.5   2.5\n\n" * 2
+    assert "is not scored" not in onad("run", input=text).err
 
 
 @needs("nginx")

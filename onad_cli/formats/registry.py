@@ -85,7 +85,7 @@ def _log(name: str, unwatched: str = "", likely_keys: str = "", is_detected: boo
 APACHE = _log("apache", "message vhost client user protocol referer agent")
 SYSLOG = _log("syslog", "time host program facility pid msgid data")
 LOGFMT, TEXT = _log("logfmt"), _log("text", "time")
-COLUMNS = _log("columns", "message", "Device CPU IFACE DEV FILESYSTEM")
+COLUMNS = _log("columns", "message", "Device CPU IFACE DEV FILESYSTEM row_name")
 PATTERN = _log("pattern", is_detected=False)
 
 _FORMATS = (

@@ -58,7 +58,7 @@ class Resolver(FirstRecords):
             census, first = self.census()
             build_pipeline(trial := self._model.trial(), census)
             scorer = BlockScorer(trial, self._notify, False, SCORES, is_new=True)
-            scorer.watch.check(first, scorer.decode(first))
+            scorer.checked(first)
             scorer.watch.finish()
 
 

@@ -38,14 +38,14 @@ class BlockScorer:
 
     def score(self, records: Records, decoded: Decoded | None = None) -> Iterator[Scored]:
         """Results in input order. Only a stage that fills from later records delays any."""
-        return self._process(self._lookahead.push(records, self._checked(records, decoded)))
+        return self._process(self._lookahead.push(records, self.checked(records, decoded)))
 
     def learn(self, records: Records) -> None:
         """Take in records that have been passed on and counted already."""
-        for _ in self._process(self._lookahead.push(None, self._checked(records))):
+        for _ in self._process(self._lookahead.push(None, self.checked(records))):
             pass
 
-    def _checked(self, records: Records, decoded: Decoded | None = None) -> Batch:
+    def checked(self, records: Records, decoded: Decoded | None = None) -> Batch:
         return self._intake.batch_of(records, decoded or self.decode(records))
 
     def finish(self, is_whole: bool) -> Iterator[Scored]:

@@ -99,7 +99,8 @@ class ColumnsParser(LogParser):
                     header_of[row] = headers.setdefault(header, len(headers))
         header_of = header_of[np.maximum.accumulate(np.arange(len(stop)) * is_header)][keep]
         entries, stop, counts, numbers = entries.take(keep), stop[keep], counts[keep], numbers[keep]
-        names, first_codes, fits, codes = _layouts(list(headers), header_of, counts)
+        is_named = view[words[1, stop - counts] - 1] == _COLON
+        names, first_codes, fits, codes = _layouts(list(headers), header_of, counts, is_named)
         fits &= numbers > 0
         counts = np.where(fits, counts, 1)
         own_stop, rows = counts.cumsum(), np.arange(len(counts)).repeat(counts)
@@ -112,14 +113,15 @@ class ColumnsParser(LogParser):
 
 
 def _layouts(
-    headers: list[tuple[str, ...]], header_of: Ints, counts: Ints
+    headers: list[tuple[str, ...]], header_of: Ints, counts: Ints, is_named: Flags
 ) -> tuple[list[str], Ints, Flags, Ints]:
     """All names; where each row's codes start, and whether it has any; and the codes."""
-    shapes, shape_of = np.unique(header_of << 32 | counts, return_inverse=True)
+    shapes, shape_of = np.unique(header_of << 32 | counts << 1 | is_named, return_inverse=True)
     names, codes, starts = {("message", -1): 0}, [0], []
     for shape in shapes.tolist():
-        header, count = headers[shape >> 32], shape & 0xFFFFFFFF
-        own = _names_for(header, count) if count < MOST_COLUMNS - len(names) else []
+        header, count = headers[shape >> 32], shape >> 1 & 0x7FFFFFFF
+        has_room = count < MOST_COLUMNS - len(names)
+        own = _names_for(header, count, bool(shape & 1)) if has_room else []
         starts.append(len(codes) if own else -1)
         # A name that stands twice in a header is two fields.
         seen: Counter[str] = Counter()
@@ -130,8 +132,11 @@ def _layouts(
     return [name for name, _ in names], first, first >= 0, np.array(codes)
 
 
-def _names_for(header: tuple[str, ...], count: int) -> list[str]:
-    """iostat's `avg-cpu:` stands over no column, and df's `Mounted on` over one."""
+def _names_for(header: tuple[str, ...], count: int, is_named: bool) -> list[str]:
+    """iostat's `avg-cpu:` stands over no column, and df's `Mounted on` over one.
+
+    A row that `is_named`, like free's `Swap:`, may have no header over its name, and end early.
+    """
     if not header:
         return [str(number) for number in range(1, count + 1)]
     if len(header) == count + 1 and header[0].endswith((":", "#")):
@@ -139,4 +144,6 @@ def _names_for(header: tuple[str, ...], count: int) -> list[str]:
     if len(header) == count + 1 and header[-2].istitle() and header[-1].islower():
         return [*header[:-2], " ".join(header[-2:])]
     names = [name.removesuffix(":") for name in header]
-    return names if len(header) == count else []
+    if len(header) == count:
+        return names
+    return ["row_name", *names[: count - 1]] if is_named and count <= len(header) + 1 else []

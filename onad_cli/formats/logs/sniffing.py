@@ -16,7 +16,7 @@ _NOT_A_HOST = rb"(?!\[?(?i:%b))" % prose.LEVEL
 _ISO = rb"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:?\d\d)"
 _YEARLESS = rb"[A-Z][a-z]{2} [ \d]?\d \d\d:\d\d:\d\d(\.\d+)?"
 _PAIR = rb'[^\s=",;]++=("(\\.|[^"\\])*+("|$)|[^\s",;]\S*+|)'
-_NUMBER = re.compile(rb"-?\d[\d.,]*[A-Za-z%]?")
+_NUMBER = re.compile(rb"-?\d[\d.,]*([KMGT]i|[A-Za-z%])?")
 _LAST_OF_TWO_WORDS = re.compile(rb" [A-Z][a-z]+ [a-z]+\s*$")
 _RATIO = re.compile(rb"\d+/\d+")
 _TIME_WORD = re.compile(rb"(\d{1,4}[-/]\d\d[-/]\d{1,4}[ T])?\d\d:\d\d:\d\d\S*( [AP]M)?")
