@@ -300,6 +300,8 @@ if __name__ == "__main__":
     parser.add_argument("sections", nargs="*", help=f"of {', '.join(SECTIONS)}; default: all")
     parser.add_argument("--folder", type=Path, help="keep the generated inputs (4 GB) here")
     options = parser.parse_args()
+    if options.folder:
+        options.folder.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         for section in options.sections or SECTIONS:
             SECTIONS[section](options.folder or Path(scratch))
