@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import NOISES, column, noise, run_array, scored, table, timed
+from harness import NOISES, column, flagged, noise, run_array, scored, table, timed
 from stories import STORIES, drifting, steady
 
 
@@ -149,3 +149,16 @@ def test_a_table_is_ranked_by_crowd_and_a_series_with_no_time_field_is_not():
     values[:, 0] += np.arange(600)
     found, forecast = (scored({"detector": name}, table(values)) for name in ("auto", "forecast"))
     assert found == forecast
+
+
+def test_a_nightly_flood_becomes_normal_but_not_another_or_one_at_another_time():
+    rng, minutes = np.random.default_rng(0), np.arange(12 * 1440)
+    kinds = rng.choice(["read", "write", "error"], len(minutes), p=[0.79, 0.2, 0.01]).astype(object)
+    for night, late in enumerate(rng.integers(15, size=12)):
+        kinds[night * 1440 + 120 + late :][:45] = "error" if night == 7 else "backup"
+    kinds[9 * 1440 + 800 :][:45] = "backup"
+    kinds[10 * 1440 + 120 :][:200] = "backup"
+    alerts = np.array(flagged({}, timed([{"op": kind} for kind in kinds]), "onad_alert"))
+    hours = {(at // 1440, at % 1440 // 60) for at in alerts[alerts > 4 * 1440].tolist()}
+    assert {day for day, _ in hours} == {7, 9, 10}
+    assert {(7, 2), (9, 13), (10, 3)} <= hours

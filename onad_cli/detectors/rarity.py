@@ -12,12 +12,14 @@ from onad_cli.core.tokens import Tokenizing, tokenize
 from onad_cli.core.wording import percent
 from onad_cli.forecasting.hold import LONGEST_RECORDS
 from onad_cli.forecasting.peaks import Rule, count_record, note, peak_fields
+from onad_cli.forecasting.timetable import is_on_time, timetable
 from onad_cli.numerics.arrays import Array, Bytes, Flags, Floats, Ints
 from onad_cli.numerics.jit import helper, kernel
 from onad_cli.numerics.keyed import Keyed, Places, amounts
 from onad_cli.numerics.packed import Packed
 from onad_cli.numerics.shares import WINDOW, accepted, arrive, recent_counts, recent_share
 from onad_cli.numerics.tally import count_word, entry_of, tally_arrays, tally_size
+from onad_cli.numerics.zones import to_local
 from onad_cli.stages.bars import AT_THE_BAR, BELOW_THE_BAR, surprise_of
 from onad_cli.stages.detector import Detection, Detector, DetectorOptions, Out, row_sums
 from onad_cli.stages.options import Capacity
@@ -52,11 +54,19 @@ class RarityState(NamedTuple):
     memory: float
 
 
+class SurgesState(NamedTuple):
+    records: Floats
+    """How many more count as part of the last surge."""
+    timetable: Array
+
+
 class Signs(NamedTuple):
     """By row and view."""
 
     rarity: Floats
     surge: Floats
+    word: Floats
+    """The hash of the word with the highest surge, rounded."""
     new_words: Floats
     novelty: Floats
     """-log p of a word that is new."""
@@ -93,7 +103,7 @@ def _surprise(m: RarityState, slot: int, rows: WordRows, row: int, out: Signs) -
         if recent.seen_at != m.clock[slot, view] and (count or rows.learn[row]):
             own = arrive(recent, m.clock[slot, view], count, records)
             if own > surge:
-                surge, out.usually[row, view] = own, count / records
+                surge, out.word[row, view], out.usually[row, view] = own, word, count / records
                 out.lately[row, view] = recent_share(recent.times, records)
             if count and rows.learn[row]:
                 m.weights[slot, view, entry] = accepted(recent, count, records, LONGEST_RECORDS)
@@ -126,18 +136,20 @@ def _learn(m: RarityState, slot: int, rows: WordRows, row: int) -> None:
 
 
 @kernel
-def _against_bars(peaks: Array, surging: Floats, slots: Ints, learn: Flags, surges: Floats) -> None:
+def _against_bars(peaks: Array, m: SurgesState, rows: Rows, signs: Signs) -> None:
     """Put the surges in bars. Values that come in bursts anyway have high ones."""
-    for row, slot in enumerate(slots):
-        for view in range(surges.shape[1]):
-            surge = surges[row, view]
-            bars = surges[row, view] = surge / (
-                _MARGIN * max(peaks[slot, view].usual[0], _LEAST_PEAK)
-            )
-            surging[slot, view] = WINDOW if bars > 1 else max(surging[slot, view] - 1, 0.0)
-            if learn[row]:
+    for row, slot in enumerate(rows.slot):
+        time, learn = rows.time[row], rows.learn[row]
+        for view in range(signs.surge.shape[1]):
+            surge, word = signs.surge[row, view], signs.word[row, view]
+            bar = _MARGIN * max(peaks[slot, view].usual[0], _LEAST_PEAK)
+            if surge > bar and not math.isnan(time):
+                surge *= not is_on_time(m.timetable[slot, view], word, surge, time, learn)
+            signs.surge[row, view] = surge / bar
+            m.records[slot, view] = WINDOW if surge > bar else max(m.records[slot, view] - 1, 0.0)
+            if learn:
                 note(peaks[slot, view], 0, surge)
-                count_record(peaks[slot, view], _PEAK_RULE, surging[slot, view] > 0)
+                count_record(peaks[slot, view], _PEAK_RULE, m.records[slot, view] > 0)
 
 
 @kernel
@@ -172,9 +184,10 @@ class Rarity(Detector):
     A new value is strange in a field that has had three for a week, and not in one that is new
     each time. A category is also judged by its words with digits and ids masked, so `/user/17` is
     like `/user/42`. A value that has come before may score high, but is no anomaly unless its share
-    of the records leaps; a new mix is normal after 500 records. It misses odd combinations of
-    common values. Of templates, a new one is news once under 2% of recent records are, and at error
-    level always. Counts are halved every `memory` records. A record costs its number of words.
+    of the records leaps; a new mix is normal after 500 records, and a leap at the same time of day
+    from its third. It misses odd combinations of common values, and one of many that stops coming.
+    Of templates, a new one is news once under 2% of recent records are, and at error level always.
+    Counts are halved every `memory` records. A record costs its number of words.
     """
 
     class Options(DetectorOptions, frozen=True, kw_only=True):
@@ -188,7 +201,7 @@ class Rarity(Detector):
     kernel = row_kernel(_surprise, _learn)
 
     def prepare(self) -> None:
-        self.memory = self.options.memory
+        self.memory, self.uses_time = self.options.memory, bool(self.context.time)
         self.tokenizing = Tokenizing(1, 1, self.options.mask, self.options.mask)
         categories = [at for at, column in enumerate(self.taken) if column.kind == "category"]
         self._templates = [at for at in categories if self.taken[at].name == self.context.message]
@@ -205,7 +218,9 @@ class Rarity(Detector):
         )
         self._peaks = self.adopt("peaks", Packed(views, peak_fields(1)))
         self._surging = self.adopt("surging", Keyed())
-        self._surging.keep(records=amounts(views, history=True))
+        self._surging.declare(
+            SurgesState, records=amounts(views, history=True), timetable=timetable(views)
+        )
 
     def compute(self, batch: Batch, rows: Rows, mode: Mode) -> Detection:
         views: list[Words] = [
@@ -220,8 +235,10 @@ class Rarity(Detector):
         signs = Signs(*np.empty((len(Signs._fields), len(batch), len(views))))
         for position, words in enumerate(views):
             self.kernel(self.model, word_rows(rows, position, words), signs)
-        surging = self._surging.arrays["records"]
-        _against_bars(self._peaks.model, surging, rows.slot, rows.learn, signs.surge)
+        time = (
+            to_local(batch.time, self.context.timezone) if self.uses_time else batch.time * np.nan
+        )
+        _against_bars(self._peaks.model, self._surging.model, rows._replace(time=time), signs)
         rarity = self._by_field(signs.rarity)
         is_missing = np.isnan(rarity)
         score = np.where(is_missing.all(axis=1), np.nan, row_sums(np.where(is_missing, 0, rarity)))

@@ -78,7 +78,7 @@ def _bring_arrays_forward(arrays: Document) -> None:
         elif name == "rarity":
             arrays[path] |= fresh("recent clock")
             arrays[f"{path}/peaks"] = fresh("stretch peak usual typical highest ages")
-            arrays[f"{path}/surging"] = fresh("records")
+            arrays[f"{path}/surging"] = fresh("records timetable")
 
 
 def _shorter_tails(stored: Any) -> Any:
