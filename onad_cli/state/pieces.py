@@ -22,6 +22,7 @@ _MARKER = "onad_piece_"
 # JSON has none of these, so numbers that no model holds stand in on the way.
 _SPECIAL = {b".nan": 1.2345678e-38, b"-.inf": -3.4012345e38, b".inf": 3.4012345e38}
 _NUMBERS = b"[]0123456789+-.,eEnaif \r\n"
+# Shorter rows stay lists, since a migration may have to read them.
 _SHORTEST_PIECE = 200
 
 
@@ -40,7 +41,8 @@ class Row:
 
     @classmethod
     def of(cls, text: bytes) -> "Row":
-        return cls(zstandard.compress(text, 1))
+        # The copy frees the room that zstd set aside for the worst case.
+        return cls(bytes(memoryview(zstandard.compress(text, 1))))
 
     def values(self) -> Any:
         text = zstandard.decompress(self.packed)
