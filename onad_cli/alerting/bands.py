@@ -9,6 +9,7 @@ import numpy as np
 from onad_cli.numerics.arrays import Array, Flags, Floats, Ints
 from onad_cli.numerics.jit import kernel
 from onad_cli.numerics.keyed import Keyed, named
+from onad_cli.numerics.rounding import to_decimals
 from onad_cli.stages.detector import Band
 
 _MEMORY = 1000.0
@@ -57,8 +58,4 @@ def _rounded(bands: Floats) -> Floats:
     """To six digits, or as many more as it takes to show three of the band's width."""
     width = bands[..., 2:] - bands[..., 1:2]
     unit = np.fmin(np.abs(bands).max(axis=2, keepdims=True) * 1e-5, width * 1e-2)
-    decimals = -np.floor(np.log10(unit))
-    # Only these powers of ten are exact.
-    power = 10.0 ** np.abs(decimals)
-    rounded = np.where(decimals > 0, np.round(bands * power) / power, np.round(bands))
-    return np.where((decimals <= 22) & (np.abs(bands) * power < 2**53), rounded, bands) + 0.0
+    return to_decimals(bands, np.maximum(-np.floor(np.log10(unit)), 0))

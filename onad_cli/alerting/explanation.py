@@ -5,18 +5,19 @@ fields. Expected values are taken back through the transformers where these can 
 other fields, the recent mean or the most common category stands in.
 """
 
-import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from onad_cli.alerting.bands import Bands
 from onad_cli.core.batch import Batch, Column, numeric
 from onad_cli.core.results import MOST_REASONS, Reason
-from onad_cli.numerics.arrays import Bytes, Flags, Floats, Ints
+from onad_cli.numerics.arrays import Array, Bytes, Flags, Floats, Ints
 from onad_cli.numerics.jit import kernel
 from onad_cli.numerics.keyed import Keyed, counts
+from onad_cli.numerics.rounding import to_decimals
 from onad_cli.numerics.words import WORD_BYTES, store_word, word_text, words
 from onad_cli.stages.baseline import Baseline
 from onad_cli.stages.chain import Chain
@@ -110,10 +111,10 @@ class Explainer(Keyed):
             blame = np.minimum(blame, 1e300)
             portions = shares(np.where(blame.any(axis=1, keepdims=True), blame, oddness + 1e-9))
         reasons = self.worded(batch.take(rows), portions, expected, usual)
-        for row, own in zip(rows.tolist(), reasons, strict=True):
-            details = detection.details(row) if detection.details else {}
-            for reason in (each for each in own if each["field"] in details):
-                reason["detail"] = details[reason["field"]]
+        if detection.details:
+            for details, own in zip(map(detection.details, rows.tolist()), reasons, strict=True):
+                for reason in (each for each in own if each["field"] in details):
+                    reason["detail"] = details[reason["field"]]
         return reasons
 
     def band(
@@ -152,25 +153,33 @@ class Explainer(Keyed):
         if batch.scales is not None:
             values, expected = _in_units(values, batch.scales), expected * batch.scales
         worst = np.argsort(-portions, axis=1, kind="stable")[:, :MOST_REASONS]
-        their_shares = np.take_along_axis(portions, worst, axis=1).round(3).tolist()
-        result: list[list[Reason]] = []
-        for row, (fields, amounts) in enumerate(zip(worst.tolist(), their_shares, strict=True)):
-            result.append([])
-            for field, share in zip(fields, amounts, strict=True):
-                if share < _SMALLEST_SHARE and result[-1]:
-                    break
-                name = self._columns[field].name
-                value: Any
-                normal: Any
-                if (at := self._number_at.get(name)) is not None:
-                    value = _json_number(values.item(row, at))
-                    normal = _rounded(expected.item(row, at), value)
-                else:
-                    value = batch.texts[name][row][:_LONGEST_VALUE] or None
-                    normal = (word_text(usual[name][row]) or None) if name in usual else None
-                reason = {"field": name, "value": value, "expected": normal, "share": share}
-                result[-1].append(reason)
-        return result
+        their_shares = np.take_along_axis(portions, worst, axis=1).round(3)
+        is_given = their_shares >= _SMALLEST_SHARE
+        is_given[:, 0] = True
+        rows, fields = is_given.nonzero()[0], worst[is_given]
+        found, normal = np.full((2, len(rows)), None)
+        for field in np.unique(fields).tolist():
+            name, own = self._columns[field].name, np.flatnonzero(fields == field)
+            if (at := self._number_at.get(name)) is not None:
+                numbers = values[rows[own], at]
+                found[own] = _json_numbers(numbers)
+                normal[own] = _json_numbers(_rounded(expected[rows[own], at], numbers))
+                continue
+            texts = batch.texts[name].take(rows[own]).strings()
+            found[own] = [text[:_LONGEST_VALUE] or None for text in texts]
+            if name in usual:
+                normal[own] = [word_text(word) or None for word in usual[name][rows[own]]]
+        parts = (each.tolist() for each in (fields, found, normal, their_shares[is_given]))
+        reasons: list[Reason] = [
+            {
+                "field": self._columns[field].name,
+                "value": value,
+                "expected": usually,
+                "share": share,
+            }
+            for field, value, usually, share in zip(*parts, strict=True)
+        ]
+        return [reasons[a:b] for a, b in pairwise([0, *is_given.sum(axis=1).cumsum().tolist()])]
 
 
 def _in_units(values: Floats, scales: Floats) -> Floats:
@@ -179,17 +188,17 @@ def _in_units(values: Floats, scales: Floats) -> Floats:
         return np.char.mod("%.15g", values * scales).astype(float)
 
 
-def _json_number(value: float) -> float | None:
-    if not math.isfinite(value):
-        return None
-    return int(value) if value.is_integer() and abs(value) < 2**53 else value
+def _json_numbers(values: Floats) -> Array:
+    """As objects: whole ones as `int`, and None for those that are not finite."""
+    numbers: Array = np.where(np.isfinite(values), values.astype(object), np.array(None))
+    is_whole = (np.abs(values) < 2**53) & (values == np.floor(values))
+    numbers[is_whole] = values[is_whole].astype(np.int64).astype(object)
+    return numbers
 
 
-def _rounded(expected: float, value: float | None) -> float | None:
+def _rounded(expected: Floats, values: Floats) -> Floats:
     """To six digits, or as many more as it takes to show three of its distance from the value."""
-    if not math.isfinite(expected):
-        return None
-    distance = abs(expected - value) if value is not None else 0.0
-    is_close = 0 < distance < abs(expected) * 1e-3
-    digits = 3 + math.ceil(math.log10(abs(expected) / distance)) if is_close else 6
-    return _json_number(float(f"{expected:.{digits}g}"))
+    with np.errstate(all="ignore"):
+        ratio = np.abs(expected / (expected - values))
+        digits = np.where((ratio > 1e3) & (ratio < np.inf), 3 + np.ceil(np.log10(ratio)), 6)
+        return to_decimals(expected, digits - 1 - np.floor(np.log10(np.abs(expected))))

@@ -100,7 +100,7 @@ class Incidents(Keyed):
         m, (row, slot, time, opens, is_silent) = self.model, anomaly
         # An incident that a format 1 state left open has had its alert, and has no id yet.
         is_new, why = not m.id[slot], results.why[row]
-        surprise, m.last_anomaly[slot] = -math.log(results.p[row]), time
+        surprise, m.last_anomaly[slot] = -math.log(results.p.item(row)), time
         leader = storm.leader(slot, severity_of(surprise, 1, why[0])) if storm and is_new else None
         if leader is not None:
             results.marks[row] = Mark(m.id[leader], SEVERITIES[m.severity[leader]])
@@ -112,7 +112,7 @@ class Incidents(Keyed):
             results.events.append(
                 RowEvent(row, self._event("open" if is_new else "worse", slot, time, why))
             )
-        results.marks[row] = Mark(m.id[slot], SEVERITIES[m.severity[slot]])
+        results.marks[row] = Mark(m.id[slot], SEVERITIES[m.severity.item(slot)])
 
     def _open(self, slot: int, time: float) -> None:
         """The id comes from the key and the time, and from a count where times do not rise."""
@@ -129,8 +129,8 @@ class Incidents(Keyed):
     ) -> bool:
         """Count an anomaly in. Returns whether it is news."""
         m = self.model
-        m.anomalies[slot] += 1
-        deviation, anomalies = abs(deviation_of(why[0]) or 0.0), m.anomalies[slot]
+        m.anomalies[slot] = anomalies = m.anomalies.item(slot) + 1
+        deviation = abs(deviation_of(why[0]) or 0.0)
         last = Alert(m.surprise.item(slot), m.deviation.item(slot), m.severity.item(slot))
         now = Alert(surprise, deviation, severity_of(surprise, anomalies, why[0]))
         if is_silent and not is_new:

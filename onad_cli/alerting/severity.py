@@ -17,6 +17,7 @@ _WORSE_FACTOR, _WORSE_STEP = 1.1, 20.0
 _TIMES_AS_LARGE = 5.0
 # The same spike again is no news, even if it is surer.
 _TIMES_TO_TURN = 1.25
+_NUMBER = int | float
 
 
 class Alert(NamedTuple):
@@ -28,7 +29,7 @@ class Alert(NamedTuple):
 def deviation_of(reason: Reason) -> float | None:
     """None unless both the value and the expected one are numbers."""
     value, expected = reason["value"], reason["expected"]
-    are_numbers = isinstance(value, int | float) and isinstance(expected, int | float)
+    are_numbers = isinstance(value, _NUMBER) and isinstance(expected, _NUMBER)
     return float(value - expected) if are_numbers else None
 
 

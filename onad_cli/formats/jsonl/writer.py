@@ -47,12 +47,12 @@ def _with_late(members: Text, late: LateBands, rows: Ints, has_no_columns: Flags
 class JsonWriter(LineWriter):
     def __init__(self, style: Style, first: Records) -> None:
         super().__init__(style, first)
-        score, p, *self._keys = (b",%b:" % orjson.dumps(name) for name in style.names)
+        score, p, *keys = (b",%b:" % orjson.dumps(name) for name in style.names)
+        self._tail = b"".join(key.replace(b"%", b"%%") + b"%b" for key in keys)
         self.layout = Layout(score, p, b"null", b"\n", is_json=True)
 
     def tail(self, anomaly: bool, alert: bool, why: list[Reason] | None, more: list[Any]) -> bytes:
-        values = map(orjson.dumps, (anomaly, alert, why, *more))
-        return b"".join([key + value for key, value in zip(self._keys, values, strict=True)])
+        return self._tail % tuple(map(orjson.dumps, (anomaly, alert, why, *more)))
 
     def band(self, results: Results, rows: Ints) -> Text:
         key, fields = b",%b:" % orjson.dumps(self.style.prefix + "band"), results.band_fields
