@@ -21,7 +21,6 @@ from onad_cli.numerics import lanes
 from onad_cli.numerics.arrays import Array, Floats, Ints
 from onad_cli.numerics.keyed import Places
 from onad_cli.numerics.packed import Packed
-from onad_cli.numerics.zones import to_local
 from onad_cli.stages.bars import BELOW_THE_BAR, STEEPNESS, surprise_of
 from onad_cli.stages.detector import Detection, Detector, DetectorOptions, Out
 from onad_cli.stages.options import TimeZone
@@ -69,8 +68,7 @@ class Forecast(Detector):
         self._verdicts = self.adopt("verdicts", Packed(1, VERDICTS))
 
     def compute(self, batch: Batch, rows: Rows, mode: Mode) -> Detection:
-        zone = self.options.timezone or self.context.timezone
-        time = to_local(batch.time, zone) if self.uses_time else np.full(len(batch), np.nan)
+        time = self.local_times(batch, self.options.timezone)
         rows = rows._replace(time=time.copy(), learn=rows.learn.copy())
         by_row = np.empty_like(rows.time), np.empty_like(rows.learn)
         timing = Timing(*by_row, not mode.training, self.uses_time)

@@ -11,7 +11,6 @@ from onad_cli.numerics.keyed import PerKey, amounts, counts, floats
 from onad_cli.numerics.landmarks import extent, forget, landmark_arrays, nearest_mark, visit
 from onad_cli.numerics.moments import TOLERANCE, floored, offset, softened
 from onad_cli.numerics.seasons import Seasons, learn_season, seasons, usual
-from onad_cli.numerics.zones import to_local
 from onad_cli.stages.detector import Detection, Detector, DetectorOptions, Out
 from onad_cli.stages.options import TimeZone
 from onad_cli.stages.scores import blank
@@ -206,8 +205,7 @@ class Novelty(Detector):
         )
 
     def compute(self, batch: Batch, rows: Rows, mode: Mode) -> Detection:
-        zone = self.options.timezone or self.context.timezone
-        time = to_local(batch.time, zone) if self.uses_time else np.full(len(batch), np.nan)
+        time = self.local_times(batch, self.options.timezone)
         out, least_surprise = blank(*rows.values.shape), np.empty(len(batch))
         _run(self.model, rows._replace(time=time), out, least_surprise)
         return Detection(batch, out.score, out.score / _NOVEL, out, least_surprise)

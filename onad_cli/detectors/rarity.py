@@ -19,7 +19,6 @@ from onad_cli.numerics.keyed import Keyed, Places, amounts
 from onad_cli.numerics.packed import Packed
 from onad_cli.numerics.shares import WINDOW, accepted, arrive, recent_counts, recent_share
 from onad_cli.numerics.tally import count_word, entry_of, tally_arrays, tally_size
-from onad_cli.numerics.zones import to_local
 from onad_cli.stages.bars import AT_THE_BAR, BELOW_THE_BAR, surprise_of
 from onad_cli.stages.detector import Detection, Detector, DetectorOptions, Out, row_sums
 from onad_cli.stages.options import Capacity
@@ -235,9 +234,7 @@ class Rarity(Detector):
         signs = Signs(*np.empty((len(Signs._fields), len(batch), len(views))))
         for position, words in enumerate(views):
             self.kernel(self.model, word_rows(rows, position, words), signs)
-        time = (
-            to_local(batch.time, self.context.timezone) if self.uses_time else batch.time * np.nan
-        )
+        time = self.local_times(batch)
         _against_bars(self._peaks.model, self._surging.model, rows._replace(time=time), signs)
         rarity = self._by_field(signs.rarity)
         is_missing = np.isnan(rarity)

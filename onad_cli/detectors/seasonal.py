@@ -11,7 +11,7 @@ from onad_cli.numerics.jit import kernel
 from onad_cli.numerics.keyed import amounts, floats
 from onad_cli.numerics.moments import deviation, offset, softened
 from onad_cli.numerics.seasons import Seasons, bin_of, closer, learn_season, seasons, usual
-from onad_cli.numerics.zones import DAY, to_local
+from onad_cli.numerics.zones import DAY
 from onad_cli.stages.detector import Detector, DetectorOptions, Out
 from onad_cli.stages.options import TimeZone
 from onad_cli.stages.stage import Mode, Rows
@@ -103,5 +103,5 @@ class Seasonal(Detector):
         )
 
     def rows(self, batch: Batch, learn: Flags, mode: Mode, learn_first: bool = False) -> Rows:
-        local = to_local(batch.time, self.options.timezone or self.context.timezone)
+        local = self.local_times(batch, self.options.timezone)
         return super().rows(batch, learn, mode)._replace(time=local)

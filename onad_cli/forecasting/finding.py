@@ -21,7 +21,7 @@ _BAND = ("expected", "low", "high")
 _FOR_RELATIONS = ("level", "cycle", "changes")
 _UNITS = ("start", "steps", "least", "is_whole")
 FINDING = np.dtype([(name, float) for name in (*_MEASURES, *_BAND, *_FOR_RELATIONS, *_UNITS)])
-"""The score is NaN if there is none. With an excuse, the next three are 0, and the `level`, which
+"""The score is NaN if there is none. With an excuse, the next four are 0, and the `level`, which
 is the value less its cycle, is NaN. A counter's forecast is of its gain in each of some `steps`.
 A column `is_settled` unless it has just taken up another forecast."""
 

@@ -18,7 +18,7 @@ from onad_cli.forecasting.evidence import (
     weigh,
 )
 from onad_cli.forecasting.level import SLOW, best_speed
-from onad_cli.forecasting.repertoire import meet, resting_value
+from onad_cli.forecasting.repertoire import commonest_value, meet
 from onad_cli.forecasting.schedule import is_scheduled
 from onad_cli.forecasting.series import Forecast, Judgement, Moment, Series
 from onad_cli.numerics.jit import helper
@@ -46,6 +46,13 @@ def _is_like_its_job(s: Series, f: Forecast) -> bool:
 
 
 @helper
+def _is_flat(s: Series, in_use: int) -> bool:
+    """Whole degrees repeat too, but they wander, and each has its own time to come."""
+    cost = s.levels.cost[in_use]
+    return bool(cost[SLOW] <= _FLAT * cost[best_speed(s.levels, in_use)])
+
+
+@helper
 def recognise(s: Series, at: Moment, value: float, f: Forecast) -> tuple[float, float]:
     """How much of the error to let pass, and the value's surge.
 
@@ -58,10 +65,8 @@ def recognise(s: Series, at: Moment, value: float, f: Forecast) -> tuple[float, 
         return e.slow - clipped(e.slow, e.noise), 0.0
     is_discrete = s.evidence.usual.repeats > LEAST_SHARE_REPEATED
     is_discrete &= value != r.has_been.mostly
-    # Whole degrees repeat too, but they wander, and each has its own time to come.
-    cost = s.levels.cost[f.baseline]
-    is_discrete = is_discrete and cost[SLOW] <= _FLAT * cost[best_speed(s.levels, f.baseline)]
-    if f.is_event or not (is_discrete and abs(e.slow) > _FAMILIAR_NOISES * e.noise):
+    is_odd = is_discrete and abs(e.slow) > _FAMILIAR_NOISES * e.noise
+    if f.is_event or not (is_odd and _is_flat(s, f.baseline)):
         return 0.0, 0.0
     is_run, known, lately = value == last.value, r.odd, r.recent
     is_familiar, surge = meet(known, lately, value, last.records, age, is_run, at.learn)
@@ -97,8 +102,8 @@ def judge(s: Series, at: Moment, value: float, f: Forecast, surge: float) -> Jud
     if f.baseline == FOUND and highest > 1 and not is_excused:
         position = position_of(s.cycles.cycle[FOUND], at.time, at.step)
         is_excused = has_come_twice(s.cycles, position, e.slow)
-    if value == resting_value(s.repertoire.has_been) and abs(e.slow) < e.noise and lead != STUCK:
-        # It is back at rest, whatever the values before it did to the sums.
+    if value == commonest_value(s.repertoire.has_been) and abs(e.slow) < e.noise and lead != STUCK:
+        # It is back at its commonest value, whatever the values before it did to the sums.
         highest = 0.0
     trust = age / (age + _YOUTH)
     strength = Strength(lead, highest * trust, lasting * trust, shift * trust)

@@ -9,7 +9,7 @@ from onad_cli.forecasting.column import examine
 from onad_cli.forecasting.counter import changes_kind, signal_of
 from onad_cli.forecasting.finding import clear, expect
 from onad_cli.forecasting.relations import Relations, follow_footing, relate
-from onad_cli.forecasting.repertoire import learn_kind, resting_value
+from onad_cli.forecasting.repertoire import commonest_value, learn_kind
 from onad_cli.forecasting.series import MARGIN, Moment, Series
 from onad_cli.numerics.arrays import Array, Flags, Floats
 from onad_cli.numerics.jit import helper, kernel
@@ -50,7 +50,7 @@ def _examine_value(s: Series, at: Moment, value: float, found: Any) -> None:
     found.start, found.steps, found.is_whole = last.start, last.steps, not has_been.fractional
     found.least = last.start if moves.is_counter else -math.inf if has_been.negative else 0.0
     expect(found, expected, reach)
-    mostly = resting_value(has_been)
+    mostly = commonest_value(has_been)
     is_near = abs(expected - mostly) < math.sqrt(s.size.from_mean) + s.noise.scale.grain
     if is_near and found.low <= mostly <= found.high:
         # Among codes, the mean is none of them.

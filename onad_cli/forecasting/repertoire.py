@@ -42,7 +42,7 @@ def learn_kind(has_been: Any, value: float) -> None:
 
 
 @helper
-def resting_value(has_been: Any) -> float:
+def commonest_value(has_been: Any) -> float:
     """The value that most records have, or NaN."""
     return float(has_been.mostly) if has_been.votes > _SURE_VOTES else math.nan
 

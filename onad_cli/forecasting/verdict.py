@@ -11,7 +11,7 @@ from onad_cli.forecasting.size import KNEE
 from onad_cli.numerics.arrays import Array, Flags, Floats, Ints
 from onad_cli.numerics.jit import helper, kernel
 from onad_cli.numerics.keyed import named
-from onad_cli.numerics.moments import softened
+from onad_cli.numerics.moments import softened, unsoftened
 from onad_cli.numerics.packed import Fields, Record
 
 
@@ -42,7 +42,6 @@ _LASTING_RATE, _MOST_LASTING = 0.1, 3.0
 _MOST_ODDNESS, _SIZES_TO_CONFIRM = 2.0, 3
 _RECORDS_TO_CALM = 3
 # A new extreme raises a minor alarm, and leaves it to the other measures to say how bad it is.
-# Each column has its own chance of one, so its margin grows faster with their number.
 _MOST_BEYOND = 1.2
 # Evidence that piles up makes an incident surer, and no worse. Only a sudden size goes further.
 _MOST_BARS = 3.0
@@ -123,12 +122,6 @@ def _totals(findings: Array) -> tuple[float, Measures]:
 
 
 @helper
-def _unsoftened(size: float, knee: float) -> float:
-    """The sudden bar is set on this scale: twice a softened peak could be out of all reach."""
-    return size if size <= knee else knee * math.exp(size / knee - 1)
-
-
-@helper
 def _states(findings: Array) -> tuple[bool, bool]:
     """Whether any column has moved, and whether any is settled."""
     moved = settled = 0.0
@@ -166,6 +159,7 @@ def decide(verdicts: Array, slots: Ints, learn: Flags, findings: Array, out: Ver
         )
         beyond = 0.0
         for column, found in enumerate(findings[:, row]):
+            # Each column has its own chance of a new extreme, so the margin grows faster.
             own = min(found.beyond / growth**2, _MOST_BEYOND)
             beyond = max(beyond, own)
             size = max(found.sudden / bars.sudden, found.lasting / bars.lasting, own)
@@ -192,4 +186,5 @@ def decide(verdicts: Array, slots: Ints, learn: Flags, findings: Array, out: Ver
                 start_over(v.oddness)
             oddness = min(total.oddness, _MOST_ODDNESS * usual.oddness)
             is_large = max(sudden, lasting) > 1
-            _learn(v, oddness, _unsoftened(total.sudden, knee), is_large, has_moved)
+            # The sudden bar is set on the plain scale: twice a softened peak could be out of reach.
+            _learn(v, oddness, unsoftened(total.sudden, knee), is_large, has_moved)

@@ -100,3 +100,9 @@ def softened(value: float, knee: float) -> float:
     if abs(value) > knee:
         return math.copysign(knee * (1.0 + math.log(min(abs(value), LARGEST) / knee)), value)
     return value
+
+
+@helper
+def unsoftened(size: float, knee: float) -> float:
+    """The reverse, for what is not negative."""
+    return size if size <= knee else knee * math.exp(size / knee - 1)

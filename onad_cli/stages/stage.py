@@ -17,6 +17,7 @@ from onad_cli.core.tokens import Tokenizing, tokenize
 from onad_cli.numerics.arrays import Bytes, Flags, Floats, Ints, any_of
 from onad_cli.numerics.jit import named_kernel
 from onad_cli.numerics.keyed import Keyed, Places
+from onad_cli.numerics.zones import to_local
 from onad_cli.stages.fence import Fence
 
 NUMBERS: tuple[Kind, ...] = ("number",)
@@ -242,6 +243,12 @@ class Stage(Keyed):
 
     def numbers(self, batch: Batch) -> Floats:
         return batch.values if self._takes_all else batch.values.take(self.taken_at, axis=1)
+
+    def local_times(self, batch: Batch, zone: str | None = None) -> Floats:
+        """On the clock of this zone, or else the input's. NaN for a stage that uses no time."""
+        if not self.uses_time:
+            return np.full(len(batch), np.nan)
+        return to_local(batch.time, zone or self.context.timezone)
 
     def rows(self, batch: Batch, learn: Flags, mode: Mode, learn_first: bool = False) -> Rows:
         values = bounded = self.numbers(batch)

@@ -5,7 +5,7 @@ import numpy as np
 from onad_cli.core.batch import Batch, Column
 from onad_cli.numerics.arrays import Floats
 from onad_cli.numerics.jit import kernel
-from onad_cli.numerics.zones import DAY, WEEK, WEEK_START, to_local
+from onad_cli.numerics.zones import DAY, WEEK, WEEK_START
 from onad_cli.stages.options import TimeZone
 from onad_cli.stages.stage import Rows
 from onad_cli.stages.transformer import NewColumns, Transformer, TransformerOptions
@@ -42,5 +42,5 @@ class Calendar(Transformer):
 
     def compute(self, batch: Batch, rows: Rows) -> NewColumns:
         values = np.empty((len(batch), len(_SUFFIXES)))
-        _angles(to_local(batch.time, self.options.timezone or self.context.timezone), values)
+        _angles(self.local_times(batch, self.options.timezone), values)
         return NewColumns(values)
